@@ -1,0 +1,43 @@
+// Every kernel, and every backend that runs it.
+//
+// A kernel is named by its parameters: a struct of 8-byte fields (pointers, int64_t, double) that
+// Python fills in order. Each backend defines `run` for its float and its double form.
+#pragma once
+
+#include "stack/params.h"
+#include "target.h"
+
+#define ALISTA_KERNELS(X)        \
+  X(stack_forward, StackForward) \
+  X(stack_backward, StackBackward)
+
+#define ALISTA_DECLARE_RUN(name, Params)         \
+  void run(const Params<float>&, const Target&); \
+  void run(const Params<double>&, const Target&);
+
+// Defines both forms of `run` through the template `execute` in scope.
+#define ALISTA_DEFINE_RUN(Params)                                                \
+  void run(const Params<float>& p, const Target& target) { execute(p, target); } \
+  void run(const Params<double>& p, const Target& target) { execute(p, target); }
+
+namespace alista {
+
+// Each source in cpu/ is compiled once for each of these, with ALISTA_ISA set to its name.
+namespace avx512 {
+ALISTA_KERNELS(ALISTA_DECLARE_RUN)
+}
+namespace avx2 {
+ALISTA_KERNELS(ALISTA_DECLARE_RUN)
+}
+namespace simd128 {
+ALISTA_KERNELS(ALISTA_DECLARE_RUN)
+}
+
+namespace cuda {
+ALISTA_KERNELS(ALISTA_DECLARE_RUN)
+
+// Why the kernels cannot run on this machine, or null if they can.
+const char* obstacle();
+}  // namespace cuda
+
+}  // namespace alista
