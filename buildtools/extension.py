@@ -1,0 +1,55 @@
+"""The parts of the extension, and the build of alista_fast._C from them."""
+
+import sysconfig
+from pathlib import Path
+
+import pybind11
+
+from buildtools import cxx
+from buildtools.cuda import Nvcc, find_nvcc
+from buildtools.graph import ROOT, Graph, sources
+
+BINDINGS = Path("csrc/bindings.cpp")
+
+
+def add_binding(graph: Graph, source: Path, folder: str, *flags: str) -> Path:
+    """Adds a source that includes pybind11. No other depends on the Python environment."""
+    includes = ["-isystem", pybind11.get_include(), "-isystem", sysconfig.get_path("include")]
+    return graph.compile(source, folder, cxx.compile_command(*includes, *flags))
+
+
+def add_cpu_kernels(
+    graph: Graph, folder: str = "", flags: tuple[str, ...] = ("-O3",)
+) -> list[Path]:
+    """Adds each CPU source once for each instruction set."""
+    return [
+        graph.compile(
+            source,
+            folder + name,
+            cxx.compile_command(*flags, *cxx.openmp_flags(), f"-DALISTA_ISA={name}", *features),
+        )
+        for name, features in cxx.INSTRUCTION_SETS.items()
+        for source in sources("csrc/cpu/*.cpp")
+    ]
+
+
+def add_cuda_kernels(graph: Graph, nvcc: Nvcc) -> list[Path]:
+    command = [*nvcc.compile_command(), "-DALISTA_CUDA"]
+    return [graph.compile(cu, "nvcc", command, log=True) for cu in sources("csrc/cuda/*.cu")]
+
+
+def build_module(graph: Graph, name: str, objects: list[Path], *flags: str) -> Path:
+    """Links a Python module, runs the whole graph, and returns the module's file."""
+    module = graph.link(name, objects, cxx.link_command(), [*cxx.openmp_flags(), *flags])
+    graph.run()
+    return ROOT / module
+
+
+def build_extension() -> Path:
+    graph = Graph("_C")
+    objects, defines, libraries = add_cpu_kernels(graph), [], []
+    if nvcc := find_nvcc():
+        objects += add_cuda_kernels(graph, nvcc)
+        defines, libraries = ["-DALISTA_CUDA"], nvcc.link_flags()
+    objects.append(add_binding(graph, BINDINGS, "_C", "-O2", "-DNDEBUG", *defines))
+    return build_module(graph, "_C", objects, *libraries)
