@@ -8,6 +8,7 @@ from setuptools.command.build_ext import build_ext
 
 sys.path.insert(0, str(Path(__file__).parent))
 
+from buildtools.cuda import find_nvcc
 from buildtools.extension import build_extension
 
 
@@ -15,7 +16,7 @@ class BuildWithNinja(build_ext):
     def build_extension(self, ext: Extension) -> None:
         destination = Path(self.get_ext_fullpath(ext.name))
         destination.parent.mkdir(parents=True, exist_ok=True)
-        self.copy_file(str(build_extension()), str(destination))
+        self.copy_file(str(build_extension(find_nvcc())), str(destination))
 
 
 setup(

@@ -6,16 +6,15 @@ from pathlib import Path
 import pybind11
 
 from buildtools import cxx
-from buildtools.cuda import Nvcc, find_nvcc
+from buildtools.cuda import Nvcc
 from buildtools.graph import ROOT, Graph, sources
 
-BINDINGS = Path("csrc/bindings.cpp")
 
-
-def add_binding(graph: Graph, source: Path, folder: str, *flags: str) -> Path:
-    """Adds a source that includes pybind11. No other depends on the Python environment."""
+def add_binding(graph: Graph, name: str, *flags: str) -> Path:
+    """Adds the only source that depends on the module's name and on the Python environment."""
     includes = ["-isystem", pybind11.get_include(), "-isystem", sysconfig.get_path("include")]
-    return graph.compile(source, folder, cxx.compile_command(*includes, *flags))
+    command = cxx.compile_command(*includes, f"-DALISTA_MODULE={name}", *flags)
+    return graph.compile(Path("csrc/bindings.cpp"), name, command)
 
 
 def add_cpu_kernels(
@@ -45,11 +44,11 @@ def build_module(graph: Graph, name: str, objects: list[Path], *flags: str) -> P
     return ROOT / module
 
 
-def build_extension() -> Path:
-    graph = Graph("_C")
-    objects, defines, libraries = add_cpu_kernels(graph), [], []
-    if nvcc := find_nvcc():
+def build_extension(nvcc: Nvcc | None, name: str = "_C") -> Path:
+    graph = Graph(name)
+    objects, flags, libraries = add_cpu_kernels(graph), ["-O2", "-DNDEBUG"], []
+    if nvcc:
         objects += add_cuda_kernels(graph, nvcc)
-        defines, libraries = ["-DALISTA_CUDA"], nvcc.link_flags()
-    objects.append(add_binding(graph, BINDINGS, "_C", "-O2", "-DNDEBUG", *defines))
-    return build_module(graph, "_C", objects, *libraries)
+        flags, libraries = [*flags, "-DALISTA_CUDA"], nvcc.link_flags()
+    objects.append(add_binding(graph, name, *flags))
+    return build_module(graph, name, objects, *libraries)

@@ -46,7 +46,9 @@ class Graph:
             self._write(ninja.Writer(file))  # type: ignore[arg-type]  # Its stub is wrong.
         program = shutil.which("ninja", path=ninja.BIN_DIR) or "ninja"
         jobs = ["-j", os.environ["MAX_JOBS"]] if os.environ.get("MAX_JOBS") else []
-        subprocess.run([program, "-f", self._file, *jobs], cwd=ROOT, check=True)
+        if subprocess.run([program, "-f", self._file, *jobs], cwd=ROOT).returncode != 0:
+            # setuptools reports this kind without a traceback to bury the compiler's message.
+            raise ChildProcessError(f"{self._file.stem} failed to build; see the messages above")
 
     def _write(self, writer: ninja.Writer) -> None:
         writer.variable("builddir", str(BUILD))
