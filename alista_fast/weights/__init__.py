@@ -4,8 +4,8 @@
 are the same solvers without the checks, for use inside a model's forward pass.
 """
 
-from .checked import analytic_weights, conv_weights
+from .checked import analytic_weights, coherence, conv_weights
 from .frobenius import frobenius_weights
 from .toeplitz import toeplitz_weights
 
-__all__ = ["analytic_weights", "conv_weights", "frobenius_weights", "toeplitz_weights"]
+__all__ = ["analytic_weights", "coherence", "conv_weights", "frobenius_weights", "toeplitz_weights"]

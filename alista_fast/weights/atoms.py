@@ -19,6 +19,10 @@ def device(x: Array) -> Any:
     return x.device if isinstance(x, torch.Tensor) else array_api_compat.device(x)
 
 
+def detached(x: Array) -> Array:
+    return x.detach() if isinstance(x, torch.Tensor) else x
+
+
 def is_complex(x: Array) -> bool:
     return namespace(x).isdtype(x.dtype, "complex floating")
 
@@ -60,5 +64,8 @@ def unit_atoms(D: Array) -> Array:
 
 def scale_to_atoms(directions: Array, D: Array) -> Array:
     """Scales each column, whose wᴴd must be real, to wᴴd = 1, and rounds to D's dtype."""
-    W = directions / one_if_zero(column_dots(directions, in_double(D)))
-    return namespace(D).astype(W, D.dtype, copy=False)
+    xp = namespace(D)
+    dots = column_dots(directions, in_double(D))
+    # An infinite divisor gives a zero atom zero weights, whatever rounding left in its direction.
+    W = directions * (1 / xp.where(dots == 0, xp.full_like(dots, xp.inf), dots))
+    return xp.astype(W, D.dtype, copy=False)

@@ -6,11 +6,15 @@ import numpy as np
 from array_api_compat import is_array_api_obj
 
 from .atoms import Array, namespace
+from .correlations import largest_coherence
 from .frobenius import frobenius_weights
+from .minimax import minimax_weights
 from .toeplitz import toeplitz_weights
 
 
-def analytic_weights(D: Array, objective: str = "frobenius", *, ridge: float = 0.0) -> Array:
+def analytic_weights(
+    D: Array, objective: str = "frobenius", *, ridge: float = 0.0, tolerance: float = 0.005
+) -> Array:
     """The weights W̃ that are least coherent with D's other atoms, with wᴴd = 1 in each column.
 
     The work is done in double precision on D's device, with the atoms scaled to norm 1. A zero
@@ -19,7 +23,11 @@ def analytic_weights(D: Array, objective: str = "frobenius", *, ridge: float = 0
     Args:
         D: (..., N, M), atoms as columns: a NumPy array, a CuPy array or a tensor.
         objective: "frobenius" minimises ‖WᴴD‖² + ridge ‖W‖², and is differentiable in torch.
-        ridge: Trades coherence for smaller weights, which amplify noise less.
+            "minimax" minimises each column's largest |wᴴd| over the other atoms, for one (N, M)
+            dictionary. It is iterative and carries no gradient.
+        ridge: Trades coherence for smaller weights, which amplify noise less. Frobenius only.
+        tolerance: How far above its optimum a column's coherence may lie, as a share of it.
+            Minimax only.
 
     Returns:
         W̃ with D's type, shape, device and dtype (the library's default float for integers).
@@ -27,9 +35,35 @@ def analytic_weights(D: Array, objective: str = "frobenius", *, ridge: float = 0
     D = as_floating("D", D)
     if D.ndim < 2 or 0 in D.shape[-2:]:
         raise ValueError(f"D must be (N, M) with atoms as columns, got shape {tuple(D.shape)}")
-    if objective != "frobenius":
-        raise ValueError(f"objective must be 'frobenius', got {objective!r}")
-    return frobenius_weights(D, _checked_ridge(ridge))
+    if objective == "frobenius":
+        return frobenius_weights(D, _checked_ridge(ridge))
+    if objective != "minimax":
+        raise ValueError(f"objective must be 'frobenius' or 'minimax', got {objective!r}")
+    if D.ndim != 2:
+        raise ValueError(f"'minimax' takes one (N, M) dictionary D, got shape {tuple(D.shape)}")
+    if ridge != 0:
+        raise ValueError(f"'minimax' takes no ridge, got ridge={ridge}")
+    if not tolerance > 0:
+        raise ValueError(f"tolerance must be above 0, got {tolerance}")
+    return minimax_weights(D, tolerance)
+
+
+def coherence(D: Array, W: Array) -> float:
+    """The largest |w_iᴴd_j| over i ≠ j, with the atoms scaled to norm 1 and w_iᴴd_i to 1.
+
+    Zero atoms are left out, and `coherence(D, D)` is the mutual coherence of D.
+
+    Args:
+        D, W: (N, M), of one array library.
+    """
+    D, W = as_floating("D", D), as_floating("W", W)
+    if D.ndim != 2 or 0 in D.shape or D.shape != W.shape:
+        raise ValueError(
+            f"D and W must both be (N, M), got shapes {tuple(D.shape)} and {tuple(W.shape)}"
+        )
+    if namespace(D) is not namespace(W):
+        raise TypeError(f"D and W must be of one array library, got {type(D)} and {type(W)}")
+    return largest_coherence(D, W)
 
 
 def conv_weights(filters: Array, *, ridge: float = 0.0) -> Array:

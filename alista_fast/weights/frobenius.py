@@ -26,12 +26,7 @@ def frobenius_weights(D: Array, ridge: float = 0.0) -> Array:
         directions = ridge_inverse(atoms @ adjoint(atoms), ridge) @ atoms
     else:
         directions = atoms @ ridge_inverse(adjoint(atoms) @ atoms, ridge)
-    return scale_to_atoms(directions * nonzero_columns(atoms), D)
-
-
-def nonzero_columns(atoms: Array) -> Array:
-    xp = namespace(atoms)
-    return xp.astype(xp.any(atoms != 0, axis=-2, keepdims=True), atoms.dtype)
+    return scale_to_atoms(directions, D)
 
 
 def ridge_inverse(gram: Array, ridge: float) -> Array:
