@@ -33,6 +33,8 @@ def in_double(x: Array) -> Array:
 
 
 def conjugate(x: Array) -> Array:
+    if isinstance(x, torch.Tensor):
+        return x.conj()  # array_api_compat's conj has no rule for vmap
     return namespace(x).conj(x) if is_complex(x) else x
 
 

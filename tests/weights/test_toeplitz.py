@@ -67,8 +67,12 @@ def test_gradients(filters):
     assert torch.autograd.gradcheck(conv_weights, torch.tensor(filters, requires_grad=True))
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_the_unchecked_solver_can_be_traced():
     filters = torch.tensor(gaussian(4, 1, 3, 2))
     compiled = torch.compile(toeplitz_weights, fullgraph=True, backend="eager")
     torch.testing.assert_close(compiled(filters), conv_weights(filters))
+    torch.testing.assert_close(
+        torch.vmap(toeplitz_weights)(filters[None])[0], conv_weights(filters)
+    )
     assert toeplitz_weights(filters.to("meta")).shape == filters.shape
