@@ -22,10 +22,7 @@ class Library(NamedTuple):
         return self.back(result)
 
 
-ON_A_GPU = [pytest.param(name, marks=pytest.mark.gpu) for name in ("torch-cuda", "cupy")]
-
-
-@pytest.fixture(params=["numpy", "strict", "torch", *ON_A_GPU])
+@pytest.fixture(params=["numpy", "strict", "torch", "torch-cuda", "cupy"])
 def library(request):
     if request.param == "numpy":
         return Library(np.asarray, np.asarray)
