@@ -1,6 +1,7 @@
 // Arithmetic that reads the same on a number (a CUDA thread) and on a SIMD vector (a CPU core).
 #pragma once
 
+#include <cfloat>
 #include <cmath>
 #include <cstring>
 #include <type_traits>
@@ -47,6 +48,13 @@ ALISTA_INLINE double root(double v) { return sqrt(v); }
 ALISTA_INLINE float exponential(float v) { return expf(v); }
 ALISTA_INLINE double exponential(double v) { return exp(v); }
 
+ALISTA_INLINE float multiply_add(float a, float b, float c) { return fmaf(a, b, c); }
+ALISTA_INLINE double multiply_add(double a, double b, double c) { return fma(a, b, c); }
+
+template <class T>
+ALISTA_INLINE T smallest_normal() {
+  return sizeof(T) == 4 ? FLT_MIN : DBL_MIN;
+}
 template <class T>
 ALISTA_INLINE T infinity() {
   return T(INFINITY);

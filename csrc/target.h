@@ -4,13 +4,20 @@
 #include <cstddef>
 #include <cstdint>
 
+#define ALISTA_PRAGMA(text) _Pragma(#text)
+
 #if defined(__CUDACC__)
+#define ALISTA_UNROLL ALISTA_PRAGMA(unroll)
+#define ALISTA_UNROLL_BY(count) ALISTA_PRAGMA(unroll count)
 #define ALISTA_INLINE __host__ __device__ __forceinline__
 #define ALISTA_DEVICE __device__ __forceinline__
 #else
+#define ALISTA_UNROLL ALISTA_PRAGMA(GCC unroll 32)
+#define ALISTA_UNROLL_BY(count)
 #define ALISTA_INLINE inline __attribute__((always_inline))
 #define ALISTA_DEVICE inline
 #endif
+#define ALISTA_KEEP_ROLLED ALISTA_UNROLL_BY(1)
 
 namespace alista {
 

@@ -1,0 +1,87 @@
+"""Runs a schedule: all layers in one kernel, or a product and a kernel for each layer.
+
+Signals and codes have one batch axis here, and everything has one precision and device.
+"""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from alista_fast._ops import specification
+from alista_fast._ops.choice import Engine, needs_reference, prefers_fused
+from alista_fast._ops.matrices import Matrices, fuse
+from alista_fast._ops.products import matmul
+from alista_fast._ops.real_form import complex_rows, real_rows, real_schedule
+from alista_fast._ops.schedule import LOOKAHEAD, WIDE_PRODUCT, Correlate, Schedule, State
+from alista_fast._ops.stack_kernels import stack
+
+Multiply = Callable[[Tensor, Tensor], Tensor]
+
+_NO_MATRICES = (None, None, None)
+ZERO = State()
+
+
+def decode(
+    b: Tensor,
+    matrices: Matrices,
+    schedule: Schedule,
+    engine: Engine,
+    start: State = ZERO,
+    keep_previous: bool = False,
+) -> State:
+    """Runs the schedule with one D and W, on the engine that suits them unless one is named."""
+    if needs_reference(b, engine):
+        return specification.run_layers(correlation(b, matrices, torch.matmul), schedule, start)
+    layers = schedule.gamma.shape[0]
+    if engine == "stepwise" or (engine == "auto" and not prefers_fused(b, matrices, layers)):
+        return _stepwise(correlation(b, matrices), schedule, start)
+    fused = matrices.fused or fuse(matrices.D, matrices.W)
+    if matrices.wide:
+        schedule = schedule._replace(flags=schedule.flags | WIDE_PRODUCT)
+    return _stack(b, fused, schedule, start, keep_previous)
+
+
+def decode_with(
+    correlate: Correlate, schedule: Schedule, engine: Engine, start: State = ZERO
+) -> State:
+    """Runs the schedule with any way of computing u, which only the stepwise engine can."""
+    if engine == "fused":
+        raise ValueError('engine is "fused", but this problem has no single G: use "stepwise"')
+    if needs_reference(schedule.gamma, engine):
+        return specification.run_layers(correlate, schedule, start)
+    return _stepwise(correlate, schedule, start)
+
+
+def correlation(b: Tensor, matrices: Matrices, multiply: Multiply = matmul) -> Correlate:
+    """u = (b - x Dᵀ) conj(W) by two library products."""
+    synthesis, analysis = matrices.D.T, matrices.W.conj()
+    return lambda _, x: multiply(b if x is None else b - multiply(x, synthesis), analysis)
+
+
+def _stepwise(correlate: Correlate, schedule: Schedule, start: State) -> State:
+    schedule = specification.with_signal_scale(correlate, schedule)
+    x, previous = start
+    for k in range(schedule.gamma.shape[0]):
+        layer = schedule.between(k, k + 1)
+        point = x
+        if layer.beta is not None and layer.flags & LOOKAHEAD:
+            point = specification.extrapolate(x, previous, layer.beta)
+        state = State(x, None if layer.beta is None else previous)
+        x, previous = _stack(correlate(k, point), _NO_MATRICES, layer, state, False).x, x
+    return State(x, previous)
+
+
+def _stack(
+    b: Tensor,
+    matrices: tuple[Tensor | None, ...],
+    schedule: Schedule,
+    start: State,
+    keep_previous: bool,
+) -> State:
+    if b.is_complex():
+        start = State(*(None if x is None else real_rows(x) for x in start))
+        end = _stack(real_rows(b), matrices, real_schedule(schedule), start, keep_previous)
+        return State(*(None if x is None else complex_rows(x) for x in end))
+    x, previous = stack(b, *matrices, *schedule[:-2], *start, *schedule[-2:], keep_previous)
+    return State(x, previous if keep_previous else None)

@@ -1,0 +1,45 @@
+"""A dictionary and its weights, in the forms that the engines read."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from alista_fast._ops.products import widened
+from alista_fast._ops.real_form import real_matrix
+
+
+class FusedMatrices(NamedTuple):
+    """Real D, W and G = DᵀW. G is only a store of that product: no gradient flows through it."""
+
+    D: Tensor
+    W: Tensor
+    gram: Tensor
+
+
+class Matrices(NamedTuple):
+    """D and W, (N, M) each, and what is known about them."""
+
+    D: Tensor
+    W: Tensor
+    fused: FusedMatrices | None = None
+    wide: bool = False  # whether b W cancels so much that it must be summed in float64
+    density: float = 0.1  # the expected share of non-zeros in the layers' codes
+
+
+def fuse(D: Tensor, W: Tensor, gram: Tensor | None = None) -> FusedMatrices:
+    """Prepares D and W for the fused engine. `gram` is Dᵀ conj(W), if the caller has it."""
+    if gram is None:
+        # c - x G cancels, so G's own rounding sets the floor of the error.
+        gram = (widened(D.detach()).T @ widened(W.detach()).conj()).to(D.dtype)
+    gram = gram.detach()
+    if D.is_complex():
+        return FusedMatrices(real_matrix(D.conj()), real_matrix(W.conj()), real_matrix(gram))
+    return FusedMatrices(D, W, gram)
+
+
+def with_aligned_rows(matrix: Tensor) -> Tensor:
+    """A copy in which each row starts on a cache line, so that no vector load straddles two."""
+    line = 64 // matrix.element_size()
+    width = matrix.shape[1]
+    return torch.nn.functional.pad(matrix, (0, -width % line)).contiguous()[:, :width]

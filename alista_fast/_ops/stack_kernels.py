@@ -1,0 +1,216 @@
+"""The operator that runs a stack of layers, with its hand-written gradient.
+
+Everything here is real, and has one batch axis. Without D, W and G, `b` is the first layer's u.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from alista_fast._ops import native
+from alista_fast._ops.checks import expect, expect_groups, for_kernel
+from alista_fast._ops.products import exact_matmul
+from alista_fast._ops.registration import define_operator
+
+_MOST_ATOMS = 2**26  # The kernels address one signal's scratch rows with 32 bits.
+# Values in each per-layer record of the backward pass: within a CPU's cache, or filling a GPU.
+_MOST_RECORDED = {"cpu": 2**21, "cuda": 2**26}
+
+
+class Inputs(NamedTuple):
+    """The operator's tensors. The kernels read W and G; D is here for its gradient."""
+
+    b: Tensor
+    D: Any
+    W: Any
+    gram: Tensor | None
+    gamma: Tensor
+    theta: Tensor | None
+    beta: Tensor | None
+    slope: Tensor | None
+    support: Tensor | None
+    atom_weight: Any
+    signal_weight: Tensor | None
+    fitted_range: Tensor | None
+    start: Tensor | None
+    start_previous: Tensor | None
+
+
+_BATCHED = ("b", "signal_weight", "start", "start_previous")
+_SCALARS = ("gamma", "theta", "beta", "slope")
+
+
+def stack_fields(inputs: Sequence[Any], group: int, flags: int) -> tuple[Any, ...]:
+    """Checks the `Inputs`, and lays them out as `Stack` in csrc/stack/params.h."""
+    b, _, W, gram, gamma, theta, beta, slope, support, weight, *rest = inputs
+    signal_weight, fitted_range, start, start_previous = rest
+    dtype, device = b.dtype, b.device
+    if dtype is not torch.float32 and dtype is not torch.float64:
+        raise TypeError(f"b has dtype {dtype}, but must have torch.float32 or torch.float64")
+    batch, measurements = b.shape
+    atoms = measurements if W is None else W.shape[1]
+    per_layer = gamma.shape
+    (layers,) = per_layer
+    if not (0 < atoms <= _MOST_ATOMS and 0 < measurements <= _MOST_ATOMS and layers > 0):
+        raise ValueError(
+            f"there are {measurements} measurements, {atoms} atoms and {layers} layers, but there "
+            f"must be from 1 to {_MOST_ATOMS} of each"
+        )
+    if group != 1:
+        expect_groups(group, atoms)
+    W, weight_stride = _matrix("W", W, (measurements, atoms), dtype, device)
+    gram, gram_stride = _matrix("gram", gram, (atoms, atoms), dtype, device)
+    weight_shape = (atoms,) if weight is None or weight.ndim == 1 else (layers, atoms)
+    return (
+        b.contiguous().resolve_neg(),
+        W,
+        gram,
+        for_kernel("gamma", gamma, per_layer, dtype, device),
+        for_kernel("theta", theta, per_layer, dtype, device),
+        for_kernel("beta", beta, per_layer, dtype, device),
+        for_kernel("s", slope, per_layer, dtype, device),
+        for_kernel("support", support, per_layer, torch.int64, device),
+        for_kernel("atom_weight", weight, weight_shape, dtype, device),
+        for_kernel("signal_weight", signal_weight, (batch,), dtype, device),
+        for_kernel("fitted_range", fitted_range, (3,), dtype, device),
+        for_kernel("start", start, (batch, atoms), dtype, device),
+        for_kernel("start_previous", start_previous, (batch, atoms), dtype, device),
+        weight_stride,
+        gram_stride,
+        atoms if len(weight_shape) == 2 else 0,
+        batch,
+        measurements,
+        atoms,
+        layers,
+        group,
+        flags,
+    )
+
+
+def _matrix(
+    name: str, matrix: Tensor | None, shape: tuple[int, int], dtype: Any, device: torch.device
+) -> tuple[Tensor | None, int]:
+    """A checked matrix and the stride of its rows, which may be padded."""
+    if matrix is None:
+        return None, 0
+    expect(name, matrix, shape, dtype, device)
+    row_stride, column_stride = matrix.stride()
+    if column_stride == 1:
+        return matrix.resolve_neg(), row_stride
+    return matrix.contiguous().resolve_neg(), shape[1]
+
+
+def _empty_outputs(*args: Any) -> tuple[Tensor, Tensor]:
+    b, W, keep_previous = args[0], args[2], args[-1]
+    batch, atoms = b.shape[0], (b if W is None else W).shape[1]
+    return b.new_empty((batch, atoms)), b.new_empty((batch, atoms if keep_previous else 0))
+
+
+def _forward(*args: Any) -> tuple[Tensor, Tensor]:
+    *inputs, group, flags, keep_previous = args
+    fields = stack_fields(inputs, group, flags)
+    x, previous = _empty_outputs(*args)
+    native.call("stack_forward", x, (*fields, x, previous if keep_previous else None))
+    return x, previous
+
+
+def _backward(needed: Sequence[bool], d_x: Tensor, d_previous: Tensor, *args: Any) -> list[Tensor]:
+    *tensors, group, flags, keep_previous = args
+    inputs = Inputs(*tensors)
+    wanted = [name for name, wants in zip(Inputs._fields, needed, strict=True) if wants]
+    batch = len(inputs.b)
+    size = max(batch, 1)
+    if {"D", "W", "atom_weight"}.intersection(wanted):
+        size = max(1, _MOST_RECORDED[d_x.device.type] // (len(inputs.gamma) * d_x.shape[1]))
+
+    # Summing the chunks in order keeps the result repeatable.
+    sums: dict[str, Tensor] = {}
+    parts: dict[str, list[Tensor]] = {name: [] for name in _BATCHED}
+    for first in range(0, max(batch, 1), size):
+        rows = slice(first, first + size)
+        chunk = inputs._replace(
+            **{name: t[rows] for name in _BATCHED if (t := getattr(inputs, name)) is not None}
+        )
+        outputs = d_x[rows], d_previous[rows] if keep_previous else None
+        for name, part in _chunk_gradients(wanted, chunk, *outputs, group, flags).items():
+            if name in parts:
+                parts[name].append(part)
+            else:
+                sums[name] = sums[name].add_(part) if name in sums else part
+
+    sums |= {name: p[0] if len(p) == 1 else torch.cat(p) for name, p in parts.items() if p}
+    if "D" in wanted:
+        sums["D"] = exact_matmul(inputs.W, sums["through_gram"].T)
+    if "W" in wanted:
+        sums["W"] += exact_matmul(inputs.D, sums["through_gram"])
+    return [sums[name] for name in wanted]
+
+
+def _chunk_gradients(
+    wanted: Sequence[str],
+    inputs: Inputs,
+    d_x: Tensor,
+    d_previous: Tensor | None,
+    group: int,
+    flags: int,
+) -> dict[str, Tensor]:
+    """The gradients from some signals. D's, and part of W's, are left as that of G = DᵀW."""
+    fields = stack_fields(inputs, group, flags)
+    b, W, layers = inputs.b, inputs.W, len(inputs.gamma)
+    batch, atoms = codes = len(b), (b if W is None else W).shape[1]
+
+    def output(shape: tuple[int, ...], *users: str) -> Any:
+        return b.new_empty(shape) if any(user in wanted for user in users) else None
+
+    d_scalars = b.new_empty((batch, len(_SCALARS), layers))
+    d_correlation = output(codes, "b", "W")
+    weight_shape = () if inputs.atom_weight is None else inputs.atom_weight.shape
+    d_atom_weight = output((batch, *weight_shape), "atom_weight")
+    found = {
+        "signal_weight": output((batch,), "signal_weight"),
+        "start": output(codes, "start"),
+        "start_previous": output(codes, "start_previous"),
+    }
+    gram_inputs, d_updates = (output((batch * layers, atoms), "D", "W") for _ in range(2))
+    native.call(
+        "stack_backward",
+        b,
+        (
+            *fields,
+            for_kernel("the gradient of x", d_x, codes, b.dtype, b.device),
+            for_kernel("the gradient of x_previous", d_previous, codes, b.dtype, b.device),
+            d_scalars,
+            d_correlation,
+            d_atom_weight,
+            *found.values(),
+            gram_inputs,
+            d_updates,
+        ),
+    )
+    found |= {name: d_scalars[:, i].sum(0) for i, name in enumerate(_SCALARS) if name in wanted}
+    if "b" in wanted:
+        found["b"] = d_correlation if W is None else exact_matmul(d_correlation, W.T)
+    if "W" in wanted:
+        found["W"] = exact_matmul(b.T, d_correlation)
+    if gram_inputs is not None:
+        found["through_gram"] = exact_matmul(gram_inputs.T, d_updates).neg_()
+    if d_atom_weight is not None:
+        found["atom_weight"] = d_atom_weight.sum(0)
+    return {name: gradient for name, gradient in found.items() if gradient is not None}
+
+
+stack = define_operator(
+    "stack",
+    tensors=", ".join(
+        f"Tensor{'' if name in ('b', 'gamma') else '?'} {name}" for name in Inputs._fields
+    ),
+    options="int group, int flags, bool keep_previous",
+    outputs=2,
+    batched=_BATCHED,
+    forward=_forward,
+    backward=_backward,
+    empty_outputs=_empty_outputs,
+)
+"""Takes the `Inputs` and the options, and returns x and x_previous, which is empty unless kept."""

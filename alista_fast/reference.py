@@ -1,0 +1,12 @@
+"""Each op of `alista_fast.functional` in plain torch, with the same signature.
+
+These run on any device and have derivatives of every order. The formulas themselves are in
+`alista_fast._ops.specification`.
+"""
+
+from functools import partial
+
+from alista_fast._ops import layers
+
+alista = partial(layers.alista, engine="reference")
+adaptive_alista = partial(layers.adaptive_alista, engine="reference")

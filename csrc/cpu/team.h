@@ -1,0 +1,153 @@
+// The Team of stack/layer.h on a CPU: the SIMD lanes of one core.
+//
+// Scratch rows are padded to whole vectors, and the padding holds zeros. Only the caller's arrays
+// need care at their ends.
+#pragma once
+
+#include "cpu/panels.h"
+#include "stack/views.h"
+
+namespace alista {
+namespace {
+
+// For each byte, the positions of its set bits.
+struct BitPositions {
+  alignas(64) int of[256][8] = {};
+  constexpr BitPositions() {
+    for (int byte = 0; byte < 256; ++byte) {
+      for (int bit = 0, count = 0; bit < 8; ++bit) {
+        if (byte >> bit & 1) of[byte][count++] = bit;
+      }
+    }
+  }
+};
+[[maybe_unused]] constexpr BitPositions kBitPositions;
+
+template <class T>
+struct CoreTeam {
+  using Scalar = T;
+  using Lanes = Vector<T>;
+  static constexpr int kStep = kLanes<T>;
+
+  static constexpr bool leads() { return true; }
+  static void wait() {}
+
+  template <class Body>
+  ALISTA_INLINE static void each(int count, Body&& body) {
+    for (int i = 0; i < count; i += kStep) body(i);
+  }
+
+  ALISTA_INLINE static Lanes get(const T* from) { return load(from); }
+  ALISTA_INLINE static void put(T* to, Lanes v) { store(to, v); }
+  ALISTA_INLINE static Lanes read(const T* row, int i, int width) {
+    return i + kStep <= width ? load(row + i) : load_first(row + i, width - i);
+  }
+  ALISTA_INLINE static void write(T* row, int i, int width, Lanes v) {
+    store_first(row + i, v, lesser(kStep, width - i));
+  }
+
+  ALISTA_INLINE static T sum(Lanes v) { return sum_lanes(v); }
+  ALISTA_INLINE static T max(Lanes v) { return max_lanes(v); }
+
+  // Lists the entries that pass `test` in order, and returns how many there are.
+  template <class Test>
+  ALISTA_INLINE static int find(int width, int* indices, Test&& test) {
+    int count = 0;
+    each(width, [&](int i) { count += append_positions(indices + count, to_bits(test(i)), i); });
+    while (count > 0 && indices[count - 1] >= width) --count;  // A NaN reaches the padding too.
+    return count;
+  }
+
+  template <class Value>
+  ALISTA_INLINE static void gather(T* out, int count, Value&& value) {
+    store(out + count / kStep * kStep, Lanes{});
+    for (int j = 0; j < count; ++j) out[j] = value(j);
+  }
+
+  ALISTA_INLINE static int count_above(const T* values, int count, T level) {
+    int above = 0;
+    each(count, [&](int j) { above += count_bits(to_bits(load(values + j) > level)); });
+    return above;
+  }
+
+  // Gives each entry of `out` the sum of `term` over its group.
+  template <class Term>
+  static void group_sums(T* __restrict out, int width, int group, Term term) {
+    store(out + width / kStep * kStep, Lanes{});
+    if (group == 2) {  // Complex numbers. A known size lets the compiler use vectors.
+      for (int i = 0; i < width; i += 2) out[i] = out[i + 1] = term(i) + term(i + 1);
+      return;
+    }
+    for (int first = 0; first < width; first += group) {
+      T total = 0;
+      for (int i = first; i < first + group; ++i) total += term(i);
+      for (int i = first; i < first + group; ++i) out[i] = total;
+    }
+  }
+
+  // out = from - sum of x[i] matrix[i, :] over the listed rows. Most of the time goes here.
+  __attribute__((noinline)) static void subtract_rows(T* out, const T* from, Matrix<T> matrix,
+                                                      const T* x, RowList rows) {
+    constexpr int kMostVectors = kRegisters == 32 ? 16 : 13;
+    for_panels<T, kMostVectors>(matrix.width, rows.reversed, [&](auto size, int column, int last) {
+      constexpr int kVectors = size.value;
+      Lanes sums[kVectors];
+      ALISTA_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] = load(from + column + v * kStep);
+      for (int j = 0; j < rows.count; ++j) {
+        const T* panel = matrix.row(rows[j]) + column;
+        const Lanes factor = splat<Lanes>(x[rows[j]]);
+        ALISTA_UNROLL for (int v = 0; v < kVectors; ++v) {
+          sums[v] = multiply_add(-factor, load_in_panel<kVectors>(panel, v, last), sums[v]);
+        }
+      }
+      ALISTA_UNROLL for (int v = 0; v < kVectors; ++v) store(out + column + v * kStep, sums[v]);
+    });
+  }
+
+  // out[i] = matrix[i, :] . vector for the listed rows, and 0 for the others.
+  __attribute__((noinline)) static void dot_rows(T* out, Matrix<T> matrix, const T* vector,
+                                                 RowList rows) {
+    constexpr int kAtOnce = 4;  // Enough sums in flight to keep up with the L2 cache.
+    each(matrix.width, [&](int i) { store(out + i, Lanes{}); });
+    const int end = (matrix.width - 1) / kStep * kStep;
+    for (int j = 0; j < rows.count; j += kAtOnce) {
+      int index[kAtOnce];
+      Lanes sums[kAtOnce] = {};
+      for (int r = 0; r < kAtOnce; ++r) index[r] = rows[lesser(j + r, rows.count - 1)];
+      each(end, [&](int i) {
+        ALISTA_UNROLL for (int r = 0; r < kAtOnce; ++r) {
+          sums[r] = multiply_add(load(matrix.row(index[r]) + i), load(vector + i), sums[r]);
+        }
+      });
+      ALISTA_UNROLL for (int r = 0; r < kAtOnce; ++r) {
+        const Lanes tail = load_first(matrix.row(index[r]) + end, matrix.width - end);
+        out[index[r]] = sum_lanes(multiply_add(tail, load(vector + end), sums[r]));
+      }
+    }
+  }
+
+ private:
+  ALISTA_INLINE static int count_bits(unsigned bits) {
+#if defined(__POPCNT__)
+    return __builtin_popcount(bits);
+#else
+    static_assert(kStep <= 4);
+    return 0x4332322132212110u >> 4 * bits & 7;  // One hexadecimal digit for each value of `bits`.
+#endif
+  }
+
+  // Writes first + the position of each set bit, and up to a vector of slack after them.
+  ALISTA_INLINE static int append_positions(int* out, unsigned bits, int first) {
+#if defined(__AVX512F__)
+    const auto lanes = Vector<int>{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} + first;
+    // Merging into `lanes`, not into zeros, avoids a false dependency on AMD's Zen 4 and 5.
+    store(out, Vector<int>(_mm512_mask_compress_epi32(__m512i(lanes), bits, __m512i(lanes))));
+#else
+    store(out, load(kBitPositions.of[bits]) + first);
+#endif
+    return count_bits(bits);
+  }
+};
+
+}  // namespace
+}  // namespace alista

@@ -1,0 +1,84 @@
+// Runs a job of stack/ on a GPU, one block for each signal at a time.
+//
+// Shared memory holds the reductions and, where they fit, the scratch rows. The history, and rows
+// that do not fit, lie in global memory, one share for each block.
+#pragma once
+
+#include "cuda/product.cuh"
+#include "cuda/team.cuh"
+#include "stack/layer.h"
+
+namespace alista {
+namespace {
+
+// Blocks that own global memory stay resident and loop over signals, this many to a multiprocessor.
+constexpr int kResidentBlocks = 4;
+// The team's ballots and the signal's c.
+constexpr int kTeamRows = 2;
+
+template <class T>
+struct Workspace {
+  const T* correlations;  // (B, M), or null if each block computes its own
+  T* memory;
+  int64_t share, history_size;
+};
+
+template <template <class> class Job, class T, bool kRowsShared>
+__global__ void __launch_bounds__(BlockTeam<T>::kMostThreads, 1)
+    signal_kernel(const Job<T> job, const Workspace<T> workspace) {
+  ALISTA_DYNAMIC_SHARED(shared);
+  const Stack<T>& p = job.stack;
+  T* partials = reinterpret_cast<T*>(shared);
+  T* history = workspace.memory + blockIdx.x * workspace.share;
+  Rows<T> scratch(
+      kRowsShared ? partials + BlockTeam<T>::kPartials : history + workspace.history_size, p.atoms);
+  BlockTeam<T> team(partials, reinterpret_cast<unsigned*>(scratch.take()));
+  T* product = scratch.take();
+  for (int64_t signal = blockIdx.x; signal < p.batch; signal += gridDim.x) {
+    if (workspace.correlations) {
+      const T* c = workspace.correlations + signal * p.atoms;
+      team.each(p.atoms, [&](int i) { product[i] = c[i]; });
+    } else {
+      const T* b = p.signals + signal * p.measurements;
+      const Matrix<T> weights{p.weights, p.weight_stride, int(p.atoms)};
+      if (sizeof(T) < sizeof(double) && p.flags & kWideProduct) {
+        team.template multiply<double>(product, b, p.measurements, weights);
+      } else {
+        team.template multiply<T>(product, b, p.measurements, weights);
+      }
+    }
+    process(job, team, signal, product, scratch, history);
+  }
+}
+
+template <template <class> class Job, class T>
+void execute(const Job<T>& job, const Target& target) {
+  const Stack<T>& p = job.stack;
+  if (p.batch == 0) return;
+  const int resident = kResidentBlocks * multiprocessors(target);
+
+  // Until the GPU is full, a block reading all of W for itself costs less than a second launch.
+  Workspace<T> workspace{p.weights ? nullptr : p.signals, nullptr, 0, Needs<Job<T>>::history(p)};
+  if (p.weights && p.batch > resident / 2) {
+    T* correlations = allocate<T>(target, p.batch * p.atoms);
+    multiply(p, correlations, target);
+    workspace.correlations = correlations;
+  }
+
+  const int64_t rows_size = (kTeamRows + Needs<Job<T>>::kRows) * Rows<T>::stride(p.atoms);
+  const int64_t partials = BlockTeam<T>::kPartials;
+  const bool rows_shared = (partials + rows_size) * int64_t(sizeof(T)) <= kMaxSharedBytes;
+  workspace.share = workspace.history_size + (rows_shared ? 0 : rows_size);
+  const int64_t blocks = lesser<int64_t>(p.batch, workspace.share ? resident : kMaxBlocks);
+  if (workspace.share) workspace.memory = allocate<T>(target, blocks * workspace.share);
+
+  // One thread for each 16 bytes of a row of G.
+  const int64_t packs = ceil_div(p.atoms, Pack<T>::kSize);
+  const int64_t threads = lesser<int64_t>(round_up(packs, kWarp), BlockTeam<T>::kMostThreads);
+  const int64_t shared_bytes = (partials + (rows_shared ? rows_size : 0)) * sizeof(T);
+  launch(rows_shared ? signal_kernel<Job, T, true> : signal_kernel<Job, T, false>,
+         {blocks, threads, shared_bytes}, target, job, workspace);
+}
+
+}  // namespace
+}  // namespace alista

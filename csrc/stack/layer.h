@@ -1,0 +1,231 @@
+// One layer of params.h on one signal, written once for the CPU and for CUDA.
+//
+// A Team is whoever works on the signal together: one core's SIMD lanes (cpu/team.h) or a block's
+// threads (cuda/team.cuh). Its `each` always gives an entry to the same member, so passes over
+// entries need no barrier between them, and its other operations bring their own.
+//
+// All rows live in scratch memory: the L1 cache on a CPU, shared memory on a GPU.
+#pragma once
+
+#include "shrink.h"
+#include "stack/params.h"
+
+namespace alista {
+namespace {
+
+// Hands out rows of scratch memory. Each holds `width` values and a spare 64 bytes.
+template <class T>
+class Rows {
+ public:
+  ALISTA_INLINE Rows(T* memory, int64_t width) : next_(memory), stride_(stride(width)) {}
+  ALISTA_INLINE static int64_t stride(int64_t width) { return round_up(width, kLine) + kLine; }
+  ALISTA_INLINE T* take(int64_t count = 1) {
+    T* rows = next_;
+    next_ += count * stride_;
+    return rows;
+  }
+
+ private:
+  static constexpr int kLine = 64 / sizeof(T);
+  T* next_;
+  int stride_;
+};
+
+// Each job says how many scratch rows (kRows) and values of slower memory (history) it needs.
+template <class Job>
+struct Needs;
+
+template <class T>
+struct LayerSettings {
+  T gamma, theta, beta, slope;
+  int64_t support;
+  const T* atom_weight;
+
+  ALISTA_INLINE LayerSettings(const Stack<T>& p, int64_t k) {
+    const bool logarithmic = p.flags & kLogarithmic;
+    gamma = logarithmic ? exponential(p.gamma[k]) : p.gamma[k];
+    theta = !p.theta ? 1 : logarithmic ? exponential(p.theta[k]) : p.theta[k];
+    slope = !p.slope ? 1 : logarithmic ? 1 + exponential(p.slope[k]) : p.slope[k];
+    beta = p.beta ? p.beta[k] : 0;
+    support = p.support ? p.support[k] : 0;
+    atom_weight = p.atom_weight ? p.atom_weight + k * p.atom_weight_stride : nullptr;
+    // A GPU cannot raise an error without stalling its stream, so it answers with NaN.
+    if (!(theta >= 0 && slope >= 1) || support < 0 || support > p.atoms / p.group) {
+      gamma = not_a_number<T>();
+      support = 0;
+    }
+  }
+};
+
+// What a layer's threshold took from the signal.
+template <class T>
+struct Levels {
+  T rms, cutoff;
+};
+
+// The rows that one layer reads and writes. `next` may be `previous`.
+template <class T>
+struct LayerRows {
+  const T *x, *previous;
+  T *u, *z, *next;
+};
+
+// The scratch rows that a Layer takes.
+constexpr int kLayerRows = 4;
+
+template <class Team>
+struct Layer {
+  using T = typename Team::Scalar;
+  using V = typename Team::Lanes;
+
+  const Stack<T>& p;
+  Team& team;
+  const int atoms, group;
+  T *const c, *const norms, *const candidates;
+  int* const indices;
+  T unit;                   // the signal's largest value: squares are taken in this unit
+  T given_weight, rescale;  // the two factors of the signal's thresholds
+  bool rescaled;
+
+  ALISTA_DEVICE Layer(const Stack<T>& p, Team& team, Rows<T>& scratch)
+      : p(p),
+        team(team),
+        atoms(p.atoms),
+        group(p.group),
+        c(scratch.take()),
+        norms(scratch.take()),
+        candidates(scratch.take()),
+        indices(reinterpret_cast<int*>(scratch.take())) {}
+
+  // Copies a signal's row of a (B, M) array into scratch. Null stands for zeros.
+  ALISTA_DEVICE void fetch(T* row, const T* array, int64_t signal) const {
+    team.each(atoms, [&](int i) {
+      team.put(row + i, array ? team.read(array + signal * atoms, i, atoms) : V{});
+    });
+  }
+
+  ALISTA_DEVICE void deliver(T* array, int64_t signal, const T* row) const {
+    if (!array) return;
+    team.each(atoms,
+              [&](int i) { team.write(array + signal * atoms, i, atoms, team.get(row + i)); });
+  }
+
+  // Takes up a signal whose c is at `correlation`, and fills x and previous with its start.
+  ALISTA_DEVICE void begin(int64_t signal, const T* correlation, T* x, T* previous) {
+    fetch(c, correlation, 0);
+    fetch(x, p.start, signal);
+    fetch(previous, p.start_previous, signal);
+    V peak = splat<V>(smallest_normal<T>());
+    team.each(atoms, [&](int i) {
+      const V size = magnitude(team.get(c + i)) + magnitude(team.get(x + i));
+      peak = greater(peak, size == size ? size : splat<V>(infinity<T>()));
+    });
+    unit = team.max(peak);
+    given_weight = p.signal_weight ? p.signal_weight[signal] : 1;
+    if (unit == infinity<T>() || !(given_weight >= 0)) {
+      team.each(atoms, [&](int i) { team.put(c + i, splat<V>(not_a_number<T>())); });
+    }
+    const T level = p.fitted_range ? rms(c) : 0;
+    rescaled = p.fitted_range && (level < p.fitted_range[0] || level > p.fitted_range[2]);
+    rescale = rescaled ? level / p.fitted_range[1] : 1;
+  }
+
+  ALISTA_DEVICE Levels<T> advance(const LayerSettings<T>& s, const LayerRows<T>& rows,
+                                  bool reversed) {
+    propose(s, rows, reversed);
+    Levels<T> levels{p.flags & kAdaptive ? rms(rows.u) : 1, infinity<T>()};
+    if (group > 1) measure_groups(rows.z);
+    const T theta = threshold(s, levels);
+    if (s.support > 0) {
+      // An entry under its own atom's threshold can still outrank one over another's.
+      const T floor = s.atom_weight ? 0 : theta;
+      levels.cutoff = select(group > 1 ? norms : rows.z, floor, s.support * group);
+    }
+    const Shrink<V> shared = rule(s, levels);
+    team.each(atoms, [&](int i) {
+      const Shrink<V> shrink = for_atoms(shared, s, i);
+      const V z = team.get(rows.z + i);
+      if (group == 1) return team.put(rows.next + i, shrink.of_signed(z));
+      const V norm = team.get(norms + i), kept = shrink.of_magnitude(norm);
+      team.put(rows.next + i, kept == 0 ? V{} : z * (kept / norm));
+    });
+    return levels;
+  }
+
+  // Fills u and z. Layers read G's rows in alternate directions, to find the last ones in L1.
+  ALISTA_DEVICE void propose(const LayerSettings<T>& s, const LayerRows<T>& rows, bool reversed) {
+    const T gamma = s.gamma, beta = s.beta;
+    const auto extrapolated = [&](int i) {
+      const V x = team.get(rows.x + i);
+      return x + beta * (x - team.get(rows.previous + i));
+    };
+    if (p.gram) {
+      const T* point = rows.x;
+      if (p.flags & kLookahead) {
+        team.each(atoms, [&](int i) { team.put(rows.z + i, extrapolated(i)); });
+        point = rows.z;
+      }
+      const int count = team.find(atoms, indices, [&](int i) { return team.get(point + i) != 0; });
+      team.subtract_rows(rows.u, c, {p.gram, p.gram_stride, atoms}, point,
+                         {indices, count, reversed});
+    } else {
+      team.each(atoms, [&](int i) { team.put(rows.u + i, team.get(c + i)); });
+    }
+    const V floor = splat<V>(p.flags & kNonnegative ? T(0) : -infinity<T>());
+    team.each(atoms, [&](int i) {
+      team.put(rows.z + i, greater(floor, extrapolated(i) + gamma * team.get(rows.u + i)));
+    });
+  }
+
+  // How many numbers a row holds.
+  ALISTA_DEVICE T numbers() const { return p.flags & kComplex ? atoms / 2 : atoms; }
+
+  ALISTA_DEVICE T rms(const T* row) const {
+    const T inverse = 1 / unit;
+    V squares{};
+    team.each(atoms, [&](int i) {
+      const V v = team.get(row + i) * inverse;
+      squares += v * v;
+    });
+    return unit * root(team.sum(squares) / numbers());
+  }
+
+  // Gives each entry its group's norm.
+  ALISTA_DEVICE void measure_groups(const T* z) const {
+    const T scale = unit, inverse = 1 / unit;
+    team.group_sums(norms, atoms, group,
+                    [=](int i) { return (z[i] * inverse) * (z[i] * inverse); });
+    team.each(atoms, [&](int i) { team.put(norms + i, scale * root(team.get(norms + i))); });
+  }
+
+  ALISTA_DEVICE T threshold(const LayerSettings<T>& s, Levels<T> levels) const {
+    return s.theta * levels.rms * (given_weight * rescale);
+  }
+
+  ALISTA_DEVICE Shrink<V> rule(const LayerSettings<T>& s, Levels<T> levels) const {
+    return {splat<V>(threshold(s, levels)), splat<V>(s.slope), splat<V>(levels.cutoff)};
+  }
+
+  ALISTA_DEVICE Shrink<V> for_atoms(Shrink<V> shrink, const LayerSettings<T>& s, int i) const {
+    if (s.atom_weight) {
+      const V weight = team.read(s.atom_weight, i, atoms);
+      shrink.theta = weight < 0 ? splat<V>(not_a_number<T>()) : shrink.theta * weight;
+    }
+    return shrink;
+  }
+
+  // Only magnitudes above `floor` can survive, so the search is among those few.
+  ALISTA_DEVICE T select(const T* row, T floor, int keep) const {
+    const int count =
+        team.find(atoms, indices, [&](int i) { return magnitude(team.get(row + i)) > floor; });
+    if (count <= keep) return 0;
+    team.gather(candidates, count, [&](int j) { return magnitude(row[indices[j]]); });
+    V peak{};
+    team.each(count, [&](int j) { peak = greater(peak, team.get(candidates + j)); });
+    return selection_cutoff(floor, team.max(peak), keep,
+                            [&](T level) { return team.count_above(candidates, count, level); });
+  }
+};
+
+}  // namespace
+}  // namespace alista

@@ -1,0 +1,27 @@
+// How a Team is told which rows of which matrix to read.
+#pragma once
+
+#include "target.h"
+
+namespace alista {
+namespace {
+
+template <class T>
+struct Matrix {
+  const T* data;
+  int64_t stride;
+  int width;
+
+  ALISTA_INLINE const T* row(int index) const { return data + index * stride; }
+};
+
+struct RowList {
+  const int* indices;
+  int count;
+  bool reversed;
+
+  ALISTA_INLINE int operator[](int j) const { return indices[reversed ? count - 1 - j : j]; }
+};
+
+}  // namespace
+}  // namespace alista
