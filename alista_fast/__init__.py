@@ -1,5 +1,7 @@
 """Fast learned sparse recovery with ALISTA."""
 
+from alista_fast import functional, reference
+
 from .theory import recovery_guarantee
 from .weights import analytic_weights, coherence, conv_weights
 
@@ -7,5 +9,7 @@ __all__ = [
     "analytic_weights",
     "coherence",
     "conv_weights",
+    "functional",
     "recovery_guarantee",
+    "reference",
 ]

@@ -46,7 +46,11 @@ def expect_groups(group_size: int, atoms: int) -> None:
 
 
 def for_kernel(
-    name: str, tensor: Tensor | None, shape: tuple[int, ...], dtype: torch.dtype, device: torch.device
+    name: str,
+    tensor: Tensor | None,
+    shape: tuple[int, ...],
+    dtype: torch.dtype,
+    device: torch.device,
 ) -> Tensor | None:
     """Checks a tensor whose address a kernel will get, and makes it contiguous."""
     if tensor is None:

@@ -59,7 +59,9 @@ def prefers_fused(b: Tensor, matrices: Matrices, layers: int) -> bool:
     fused = batch * (product + layers * matrices.density * _reading(gram_bytes, speeds))
     if not ready:
         fused += atoms * product * 2 + 4 * _reading(gram_bytes, speeds)
-    stepwise = layers * (speeds.layer + max(2 * batch * product, _reading(2 * matrix_bytes, speeds)))
+    stepwise = layers * (
+        speeds.layer + max(2 * batch * product, _reading(2 * matrix_bytes, speeds))
+    )
     return fused <= stepwise
 
 

@@ -107,7 +107,9 @@ def adaptive_alista(
     state = State()
     if start is not None:
         if not isinstance(start, tuple | list) or len(start) != 2:
-            raise TypeError(f"start is a {type(start).__name__}, but must be a pair (x, x_previous)")
+            raise TypeError(
+                f"start is a {type(start).__name__}, but must be a pair (x, x_previous)"
+            )
         state = State(problem.codes("start[0]", start[0]), problem.codes("start[1]", start[1]))
     x, previous = problem.decode(schedule, engine, state, keep_previous=True)
     return x, previous

@@ -94,7 +94,11 @@ def define_operator(
 
     # Function.apply asks for the signature on every call, which is slow unless it is stored.
     run.__signature__ = inspect.signature(run)  # type: ignore[attr-defined]
-    methods = {"forward": run, "setup_context": setup_context, "backward": differentiate}
+    methods: dict[str, Any] = {
+        "forward": run,
+        "setup_context": setup_context,
+        "backward": differentiate,
+    }
     function: Any = type(
         name.title().replace("_", ""),
         (torch.autograd.Function,),

@@ -41,7 +41,9 @@ class Schedule(NamedTuple):
 
     def between(self, first: int, last: int) -> "Schedule":
         """The schedule of layers `first` to `last`, without the last."""
-        gamma, theta, beta, slope, support = (None if t is None else t[first:last] for t in self[:5])
+        gamma, theta, beta, slope, support = (
+            None if t is None else t[first:last] for t in self[:5]
+        )
         weight = self.atom_weight
         if weight is not None and weight.ndim == 2:
             weight = weight[first:last]
@@ -50,5 +52,7 @@ class Schedule(NamedTuple):
 
     def to(self, dtype: torch.dtype) -> "Schedule":
         """The same schedule in another precision."""
-        fields = (t.to(dtype) if isinstance(t, Tensor) and t.is_floating_point() else t for t in self)
+        fields = (
+            t.to(dtype) if isinstance(t, Tensor) and t.is_floating_point() else t for t in self
+        )
         return Schedule(*fields)  # type: ignore[arg-type]
