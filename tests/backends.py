@@ -17,7 +17,8 @@ from tests.emulator.controls import load_emulator
 GROUPS = {
     "cpu": native.INSTRUCTION_SETS,
     "fastest": native.INSTRUCTION_SETS[-1:],
-    "emulator": ("emulator-forward", "emulator-reverse"),
+    # Which memory a kernel touches does not depend on the order.
+    "emulator": ("emulator-reverse",) if SANITIZING else ("emulator-forward", "emulator-reverse"),
     "cuda": ("cuda",) if torch.cuda.is_available() and not SANITIZING else (),
 }
 DEFAULT = ("cpu", "emulator", "cuda")

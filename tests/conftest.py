@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from tests.backends import DEFAULT, Backend, backend_names
 from tests.emulator.build import SANITIZING
 
 
@@ -16,8 +17,6 @@ def pytest_configure(config):
 
 def pytest_generate_tests(metafunc):
     if "backend" in metafunc.fixturenames:
-        from tests.backends import DEFAULT, backend_names
-
         marker = metafunc.definition.get_closest_marker("backends")
         names = backend_names(marker.args if marker else DEFAULT)
         cases = [pytest.param(n, marks=[pytest.mark.gpu] if n == "cuda" else []) for n in names]
@@ -35,8 +34,6 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture
 def backend(request, monkeypatch):
-    from tests.backends import Backend
-
     chosen = Backend(request.param)
     chosen.activate(monkeypatch)
     return chosen
