@@ -4,10 +4,13 @@
 // Python fills in order. Each backend defines `run` for its float and its double form.
 #pragma once
 
+#include "conv/params.h"
 #include "stack/params.h"
 #include "target.h"
 
 #define ALISTA_KERNELS(X)        \
+  X(conv_forward, ConvForward)   \
+  X(conv_backward, ConvBackward) \
   X(stack_forward, StackForward) \
   X(stack_backward, StackBackward)
 

@@ -3,12 +3,12 @@ from functools import cache
 import numpy as np
 import pytest
 import torch
-from alista_fast.functional import alista
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.linalg import hadamard
 
 from alista_fast import recovery_guarantee
+from alista_fast.functional import alista
 
 LAYERS = 24
 # Spikes and Hadamard columns: every correlation across the two is 1/8, the least possible.
