@@ -1,14 +1,19 @@
-"""Fast learned sparse recovery with ALISTA."""
+"""Fast learned sparse recovery: ALISTA on fused CPU and CUDA kernels."""
 
 from alista_fast import functional, reference
-
-from .theory import recovery_guarantee
-from .weights import analytic_weights, coherence, conv_weights
+from alista_fast.models.adaptive import AdaptiveALISTA
+from alista_fast.models.alista import ALISTA
+from alista_fast.theory import recovery_guarantee
+from alista_fast.training.fit import fit
+from alista_fast.weights import analytic_weights, coherence, conv_weights
 
 __all__ = [
+    "ALISTA",
+    "AdaptiveALISTA",
     "analytic_weights",
     "coherence",
     "conv_weights",
+    "fit",
     "functional",
     "recovery_guarantee",
     "reference",

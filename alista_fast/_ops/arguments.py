@@ -1,13 +1,18 @@
 """Checks the arguments of the public ops, and states them as a schedule for an engine."""
 
 from collections.abc import Sequence
-from numbers import Integral
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from alista_fast._ops.checks import expect, expect_groups, expect_signals, expect_tensor
+from alista_fast._ops.checks import (
+    expect,
+    expect_counts,
+    expect_signals,
+    expect_structure,
+    expect_tensor,
+)
 from alista_fast._ops.choice import Engine, check_engine
 from alista_fast._ops.engines import decode
 from alista_fast._ops.matrices import Matrices, fuse
@@ -69,12 +74,7 @@ class Problem:
         if support is None:
             return None
         if not isinstance(support, Tensor):
-            most = self.atoms // group_size
-            for count in support:
-                if not isinstance(count, int | Integral) or not 0 <= count <= most:
-                    raise ValueError(
-                        f"support holds {count!r}, but must hold whole counts from 0 to {most}"
-                    )
+            expect_counts(support, self.atoms // group_size)
             support = torch.tensor(list(support), dtype=torch.int64, device="cpu")
         if not (support.is_floating_point() or support.is_complex()):
             device = self.device if support.is_cpu else support.device
@@ -84,9 +84,7 @@ class Problem:
 
     def flags(self, nonnegative: bool, group_size: int) -> int:
         """Checks the structure asked of the codes, and returns its flags."""
-        expect_groups(group_size, self.atoms)
-        if nonnegative and self.dtype.is_complex:
-            raise ValueError(f"nonnegative is True, but codes for a {self.dtype} D have no sign")
+        expect_structure(nonnegative, group_size, self.atoms, self.dtype)
         return NONNEGATIVE if nonnegative else 0
 
     def codes(self, name: str, x: Tensor | None) -> Tensor | None:

@@ -1,5 +1,8 @@
 """Errors that name the argument, what it is and what it should be."""
 
+from collections.abc import Iterable
+from numbers import Integral
+
 import torch
 from torch import Tensor
 
@@ -43,6 +46,20 @@ def expect_groups(group_size: int, atoms: int) -> None:
     """Raises unless the atoms fall into whole groups."""
     if not isinstance(group_size, int) or group_size < 1 or atoms % group_size:
         raise ValueError(f"group_size is {group_size!r}, but must divide the {atoms} atoms")
+
+
+def expect_structure(nonnegative: bool, group_size: int, atoms: int, dtype: torch.dtype) -> None:
+    """Raises unless codes for such a dictionary can have this structure."""
+    expect_groups(group_size, atoms)
+    if nonnegative and dtype.is_complex:
+        raise ValueError(f"nonnegative is True, but codes for a {dtype} dictionary have no sign")
+
+
+def expect_counts(support: Iterable[int], most: int) -> None:
+    """Raises unless each count of support selection is possible."""
+    for count in support:
+        if not isinstance(count, (int, Integral)) or not 0 <= count <= most:
+            raise ValueError(f"support holds {count!r}, but must hold counts from 0 to {most}")
 
 
 def for_kernel(

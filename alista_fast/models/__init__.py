@@ -1,0 +1,1 @@
+"""The decoders, as `torch.nn.Module`s."""

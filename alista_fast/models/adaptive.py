@@ -1,0 +1,87 @@
+"""The default decoder."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from alista_fast._ops.checks import expect_structure
+from alista_fast._ops.choice import Engine
+from alista_fast._ops.schedule import ADAPTIVE, LOGARITHMIC, NONNEGATIVE, Schedule
+from alista_fast.models.base import Decoder
+from alista_fast.models.dictionary import Stage
+from alista_fast.models.starting import false_alarm_level, safe_step
+
+
+class AdaptiveALISTA(Decoder):
+    """ALISTA with momentum and a firm threshold that follows each signal's residual.
+
+    Decoding a·b gives a times the code. `functional.adaptive_alista` has the formula.
+
+    Args:
+        D: The dictionary, (N, M), with atoms as columns. A `torch.nn.Parameter` is learned.
+        layers: The number of layers, K.
+        nonnegative: Whether the codes are never negative.
+        group_size: How many neighbouring atoms are zero or non-zero together.
+        engine: "fused", "stepwise", "reference", or "auto" to choose from the shapes.
+    """
+
+    def __init__(
+        self,
+        D: Any,
+        layers: int = 16,
+        nonnegative: bool = False,
+        group_size: int = 1,
+        *,
+        engine: Engine = "auto",
+    ) -> None:
+        super().__init__(D, layers, [Stage(0, 0.03)], 0.1, engine)
+        expect_structure(nonnegative, group_size, self.dictionary.atoms, self.dictionary.dtype)
+        self.nonnegative, self.group_size = nonnegative, group_size
+        # Logarithms, so that no optimiser can make gamma, c or s - 1 negative.
+        self.log_gamma, self.log_c, self.log_excess_slope = (self._scalars() for _ in range(3))
+        self.beta = self._scalars()
+        self.reset_parameters()
+
+    @property
+    def gamma(self) -> Tensor:
+        """The step sizes, (K,)."""
+        return self.log_gamma.exp()
+
+    @property
+    def c(self) -> Tensor:
+        """The thresholds as multiples of rms(u), (K,)."""
+        return self.log_c.exp()
+
+    @property
+    def s(self) -> Tensor:
+        """The firm thresholds' slopes, (K,)."""
+        return 1 + self.log_excess_slope.exp()
+
+    @torch.no_grad()
+    def reset_parameters(self) -> None:
+        """Sets starting values that suit the dictionary."""
+        dictionary = self.dictionary
+        gamma = torch.empty_like(self.log_gamma)
+        for stage, matrices in zip(dictionary.stages, dictionary.matrices()[0], strict=True):
+            gamma[stage.first_layer :] = safe_step(matrices)
+        level = false_alarm_level(
+            dictionary.measurements, dictionary.atoms, self.group_size, dictionary.is_complex
+        )
+        # Early layers let many candidates in gently. Later ones are stricter and less biased.
+        progress = (torch.arange(self.layers, device=gamma.device) / 8).clamp(max=1)
+        self.log_gamma.copy_(gamma.log())
+        self.log_c.copy_((gamma * (level - 1 + progress)).log())
+        self.log_excess_slope.copy_((0.1 + 0.4 * progress).log())
+        self.beta.fill_(0.5)
+
+    def schedule(self) -> Schedule:
+        flags = ADAPTIVE | LOGARITHMIC | (NONNEGATIVE if self.nonnegative else 0)
+        return Schedule(
+            self.log_gamma,
+            self.log_c,
+            self.beta,
+            self.log_excess_slope,
+            group=self.group_size,
+            flags=flags,
+        )

@@ -1,0 +1,132 @@
+"""What every decoder of a dense dictionary shares: arrays in and out, precision, and the engine."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from alista_fast._ops.checks import expect_signals
+from alista_fast._ops.choice import Engine, check_engine
+from alista_fast._ops.engines import ZERO, decode
+from alista_fast._ops.matrices import Matrices
+from alista_fast._ops.precision import code_dtype, real_dtype
+from alista_fast._ops.schedule import Schedule
+from alista_fast.models.arrays import as_tensor, like
+from alista_fast.models.dictionary import Dictionary, Stage
+
+
+class Decoder(nn.Module):
+    """Maps signals (..., N) to sparse codes (..., M).
+
+    A subclass gives its `schedule`, and overrides `_run` if its layers have matrices of their own.
+    """
+
+    def __init__(
+        self, D: Any, layers: int, stages: Sequence[Stage], sparsity: float, engine: Engine
+    ) -> None:
+        super().__init__()
+        if not isinstance(layers, int) or layers < 1:
+            raise ValueError(f"layers is {layers!r}, but must be a whole number of at least 1")
+        check_sparsity(sparsity)
+        check_engine(engine)
+        self.layers, self.engine = layers, engine
+        self.dictionary = Dictionary(D, stages, sparsity)
+
+    @property
+    def D(self) -> Tensor:
+        """The dictionary: the parameter if it is learned, and otherwise a copy."""
+        return self.dictionary.as_given()
+
+    @property
+    def W(self) -> Tensor:
+        """A copy of the first layers' weights, for the dictionary as given."""
+        stages, inverse_norms = self.dictionary.matrices()
+        return stages[0].W * (1 if inverse_norms is None else inverse_norms)
+
+    def schedule(self) -> Schedule:
+        """The settings of every layer, for atoms of norm 1."""
+        raise NotImplementedError
+
+    def forward(self, b: Any, *, layers: int | None = None) -> Any:
+        """Decodes signals in the model's precision.
+
+        Args:
+            b: Signals, (..., N), as a tensor or an array.
+            layers: How many layers to run. All of them by default.
+
+        Returns:
+            Codes, (..., M), as the same kind of array. Floating signals keep their dtype.
+        """
+        if not isinstance(b, Tensor):
+            with torch.no_grad():
+                signals = as_tensor("b", b).to(self.dictionary.device)
+                return like(b, self.forward(signals, layers=layers))
+        dictionary: Any = self._modules["dictionary"]
+        stages, inverse_norms = dictionary.matrices()
+        D = stages[0].D
+        schedule = self.schedule()
+        if layers is not None:
+            if not 1 <= layers <= self.layers:
+                raise ValueError(f"layers is {layers}, but must be from 1 to {self.layers}")
+            schedule = schedule.between(0, layers)
+        if schedule.gamma.dtype != D.dtype:
+            schedule = schedule.to(real_dtype(D.dtype))
+
+        x = self._run(as_rows(b, D), stages, schedule)
+        if inverse_norms is not None:
+            x = x * inverse_norms
+        if b.ndim != 2:
+            x = x.reshape(*b.shape[:-1], x.shape[1])
+        return x if b.dtype == x.dtype else x.to(code_dtype(b.dtype, x.dtype))
+
+    def estimates(self, b: Any) -> Any:
+        """The codes after each layer, (K, ..., M)."""
+        signals = b if isinstance(b, Tensor) else as_tensor("b", b).to(self.dictionary.device)
+        with torch.set_grad_enabled(torch.is_grad_enabled() and signals is b):
+            return like(b, torch.stack([self(signals, layers=k + 1) for k in range(self.layers)]))
+
+    def _run(self, b: Tensor, stages: list[Matrices], schedule: Schedule) -> Tensor:
+        """Decodes (B, N) signals into codes for atoms of norm 1."""
+        state: Any = ZERO
+        if len(stages) == 1:
+            return decode(b, stages[0], schedule, self.engine, state).x  # type: ignore[return-value]
+        layers = schedule.gamma.shape[0]
+        firsts = [stage.first_layer for stage in self.dictionary.stages]
+        for matrices, first, last in zip(stages, firsts, [*firsts[1:], layers], strict=True):
+            if first < layers:
+                part = schedule.between(first, last)
+                state = decode(b, matrices, part, self.engine, state, keep_previous=last < layers)
+        return state.x
+
+    def _scalars(self) -> nn.Parameter:
+        """A parameter with one value for each layer."""
+        dtype, device = real_dtype(self.dictionary.dtype), self.dictionary.device
+        return nn.Parameter(torch.zeros(self.layers, dtype=dtype, device=device))
+
+    def extra_repr(self) -> str:
+        return f"layers={self.layers}"
+
+
+def as_rows(b: Tensor, D: Tensor) -> Tensor:
+    """Checks signals against a dictionary, and returns them as (B, N) in its dtype."""
+    measurements, atoms = D.shape
+    expect_signals(b, measurements, atoms)
+    if b.device != D.device:
+        raise ValueError(f"b is on {b.device}, but the model is on {D.device}")
+    if b.dtype != D.dtype:
+        if b.is_complex() and not D.is_complex():
+            raise TypeError(
+                f"b has dtype {b.dtype}, but D has the real dtype {D.dtype}. "
+                "For complex codes, build the model from a complex copy of D"
+            )
+        b = b.to(D.dtype)
+    return b if b.ndim == 2 else b.reshape(-1, measurements)
+
+
+def check_sparsity(sparsity: float) -> None:
+    """Raises unless `sparsity` is a share of non-zeros."""
+    if not 0 < sparsity <= 1:
+        raise ValueError(
+            f"sparsity is {sparsity}, but must be the fraction of non-zeros, above 0 and at most 1"
+        )

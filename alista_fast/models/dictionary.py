@@ -1,0 +1,196 @@
+"""A model's dictionary, and everything that is prepared from it.
+
+A fixed D is private, so what is prepared from it can go stale only through `load_state_dict` or
+`.to()`, and both prepare it again. A learned D can change unseen, so nothing of it is kept.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Self
+
+import torch
+from torch import Tensor, nn
+
+from alista_fast._ops.choice import gram_fits
+from alista_fast._ops.matrices import FusedMatrices, Matrices, fuse, with_aligned_rows
+from alista_fast._ops.precision import real_dtype, working_dtype
+from alista_fast._ops.products import widened
+from alista_fast.models.arrays import as_tensor, expect_finite
+from alista_fast.weights import frobenius_weights
+
+# b W loses about this factor of float32's precision before it is summed in float64 instead.
+_MOST_WEIGHT_NORM = 4.0
+
+
+class Stage(NamedTuple):
+    """From `first_layer` on, W is analytic with this ridge. An infinite ridge gives D itself."""
+
+    first_layer: int = 0
+    ridge: float = 0.0
+
+
+class Dictionary(nn.Module):
+    """Holds D. The layers work on its atoms scaled to norm 1, with one W for each stage."""
+
+    _D: Tensor
+    _inverse_norms: Tensor | None
+
+    def __init__(self, D: Any, stages: Sequence[Stage], density: float) -> None:
+        super().__init__()
+        given = as_tensor("D", D)
+        if given.ndim != 2 or 0 in given.shape:
+            raise ValueError(
+                f"D has shape {tuple(given.shape)}, but must have (N, M), both positive"
+            )
+        expect_finite("D", given)
+        self.measurements, self.atoms = given.shape
+        self.is_complex = given.is_complex()
+        self.is_learned = isinstance(D, nn.Parameter)
+        if self.is_learned:
+            self._D = D
+        else:
+            copy = given.detach().to(working_dtype(given.dtype), copy=True).contiguous()
+            # As pairs of reals, since Module.to(torch.float32) would drop an imaginary part.
+            self.register_buffer("_D", torch.view_as_real(copy) if self.is_complex else copy)
+        self.register_buffer("_inverse_norms", None, persistent=False)
+        self._prepared = nn.ModuleList()
+        self.configure(stages, density)
+
+    def configure(self, stages: Sequence[Stage], density: float) -> None:
+        """Sets the stages, and the share of non-zeros from which an engine is chosen."""
+        for stage in stages:
+            if not stage.ridge >= 0:
+                raise ValueError(f"ridge is {stage.ridge}, but must not be negative")
+        self.stages, self.density = tuple(stages), density
+        self._prepare()
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """What the layers compute in."""
+        dtype = working_dtype(self._D.dtype)
+        return torch.promote_types(dtype, torch.complex64) if self.is_complex else dtype
+
+    @property
+    def device(self) -> torch.device:
+        """Where the layers run."""
+        return self._D.device
+
+    def as_given(self) -> Tensor:
+        """The parameter if D is learned, and otherwise a copy."""
+        return self._D if self.is_learned else self._working().clone()
+
+    def matrices(self) -> tuple[list[Matrices], Tensor | None]:
+        """Each stage's matrices, and the factors that turn their codes into codes for D as given.
+
+        The factors are None if the atoms have norm 1 already.
+        """
+        if not self.is_learned:
+            prepared: Any = self._modules["_prepared"]
+            stages = [stage.matrices(self.density) for stage in prepared._modules.values()]
+            return stages, self._buffers["_inverse_norms"]
+        atoms, inverse_norms = _unit_atoms(self._working())
+        weights = (_weights(atoms, stage.ridge) for stage in self.stages)
+        return [Matrices(atoms, W, None, True, self.density) for W in weights], inverse_norms
+
+    def _working(self) -> Tensor:
+        if self.is_complex and not self.is_learned:
+            return torch.view_as_complex(self._D.to(real_dtype(self.dtype)))
+        return self._D.to(self.dtype)
+
+    @torch.no_grad()
+    def _prepare(self) -> None:
+        if self.is_learned:
+            return
+        D = self._working()
+        atoms, inverse_norms = _unit_atoms(D)
+        # Atoms that were normalised in float32 are left exactly as they are.
+        if not D.is_meta and ((inverse_norms - 1).abs() <= 4 * torch.finfo(D.dtype).eps).all():
+            atoms, self._inverse_norms = D.clone(), None
+        else:
+            _refill(self, "_inverse_norms", inverse_norms)
+        del self._prepared[len(self.stages) :]
+        self._prepared.extend(_Prepared() for _ in self.stages[len(self._prepared) :])
+        # Memory from Module.to_empty holds anything until a state is loaded.
+        atoms = atoms.nan_to_num(0.0, 0.0, 0.0)
+        prepared: Any
+        for prepared, stage in zip(self._prepared, self.stages, strict=True):
+            prepared.update(atoms, _weights(atoms, stage.ridge))
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        super()._apply(fn, recurse=False)
+        self._prepare()
+        return self
+
+    def get_extra_state(self) -> Tensor:
+        values = [self.density, *(value for stage in self.stages for value in stage)]
+        return torch.tensor(values, dtype=torch.float64, device="cpu")
+
+    def set_extra_state(self, state: Tensor) -> None:
+        self.density, *values = state.tolist()
+        self.stages = tuple(map(Stage, map(int, values[::2]), values[1::2]))
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        if not self.is_learned and not keep_vars:
+            destination[prefix + "_D"] = self._D.clone()
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *args: Any) -> None:
+        if (key := prefix + "_D") in state_dict:
+            expect_finite("D", state_dict[key])
+            if not self.is_learned:  # With assign=True, the caller's tensor would become ours.
+                state_dict[key] = state_dict[key].detach().clone()
+        super()._load_from_state_dict(state_dict, prefix, *args)
+        self._prepare()
+
+    def extra_repr(self) -> str:
+        return f"{self.measurements} x {self.atoms}, {'learned' if self.is_learned else 'fixed'}"
+
+
+class _Prepared(nn.Module):
+    """One stage's matrices for a fixed D."""
+
+    _NAMES = ("D", "W", "fused_D", "fused_W", "gram")
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.wide = False
+        for name in self._NAMES:
+            self.register_buffer(name, None, persistent=False)
+
+    def update(self, D: Tensor, W: Tensor) -> None:
+        fused: tuple[Tensor | None, ...] = (None, None, None)
+        if gram_fits(D):
+            real_D, real_W, gram = fuse(D, W)
+            fused = real_D, with_aligned_rows(real_W), with_aligned_rows(gram)
+        for name, matrix in zip(self._NAMES, (D, W, *fused), strict=True):
+            _refill(self, name, matrix)
+        self.wide = not W.is_meta and bool(W.norm(dim=0).max() > _MOST_WEIGHT_NORM)
+
+    def matrices(self, density: float) -> Matrices:
+        held: Any = self._buffers
+        gram = held["gram"]
+        fused = None if gram is None else FusedMatrices(held["fused_D"], held["fused_W"], gram)
+        return Matrices(held["D"], held["W"], fused, self.wide, density)
+
+
+def _refill(module: nn.Module, name: str, new: Tensor | None) -> None:
+    """Sets a buffer, in place if it can, since a captured CUDA graph holds its address."""
+    old = module._buffers[name]
+    if old is None or new is None or old.is_inference():
+        module._buffers[name] = new
+    elif (old.shape, old.dtype, old.device) == (new.shape, new.dtype, new.device):
+        old.copy_(new)
+    else:
+        module._buffers[name] = new
+
+
+def _unit_atoms(D: Tensor) -> tuple[Tensor, Tensor]:
+    """D with columns of norm 1, and the inverses of their norms. A zero atom's is zero."""
+    precise = widened(D)
+    norms = torch.linalg.vector_norm(precise, dim=0)
+    inverse = torch.where(norms == 0, 0, 1 / torch.where(norms == 0, 1, norms))
+    return (precise * inverse).to(D.dtype), inverse.to(real_dtype(D.dtype))
+
+
+def _weights(atoms: Tensor, ridge: float) -> Tensor:
+    return atoms if math.isinf(ridge) else frobenius_weights(atoms, ridge)
