@@ -10,10 +10,11 @@ from alista_fast._ops.choice import Engine
 from alista_fast._ops.schedule import ADAPTIVE, LOGARITHMIC, NONNEGATIVE, Schedule
 from alista_fast.models.base import Decoder
 from alista_fast.models.dictionary import Stage
+from alista_fast.models.fitted import Fittable
 from alista_fast.models.starting import false_alarm_level, safe_step
 
 
-class AdaptiveALISTA(Decoder):
+class AdaptiveALISTA(Decoder, Fittable):
     """ALISTA with momentum and a firm threshold that follows each signal's residual.
 
     Decoding a·b gives a times the code. `functional.adaptive_alista` has the formula.
@@ -24,7 +25,13 @@ class AdaptiveALISTA(Decoder):
         nonnegative: Whether the codes are never negative.
         group_size: How many neighbouring atoms are zero or non-zero together.
         engine: "fused", "stepwise", "reference", or "auto" to choose from the shapes.
+
+    Attributes:
+        atom_weight: None, or a factor of the thresholds for each atom, (M,), which `fit` learned.
+        fitted: None, or what `fit` found out: see `Fitted`.
     """
+
+    atom_weight: Tensor | None
 
     def __init__(
         self,
@@ -41,6 +48,7 @@ class AdaptiveALISTA(Decoder):
         # Logarithms, so that no optimiser can make gamma, c or s - 1 negative.
         self.log_gamma, self.log_c, self.log_excess_slope = (self._scalars() for _ in range(3))
         self.beta = self._scalars()
+        self.register_buffer("atom_weight", None)
         self.reset_parameters()
 
     @property
@@ -74,6 +82,7 @@ class AdaptiveALISTA(Decoder):
         self.log_c.copy_((gamma * (level - 1 + progress)).log())
         self.log_excess_slope.copy_((0.1 + 0.4 * progress).log())
         self.beta.fill_(0.5)
+        self.atom_weight = self.fitted = None
 
     def schedule(self) -> Schedule:
         flags = ADAPTIVE | LOGARITHMIC | (NONNEGATIVE if self.nonnegative else 0)
@@ -82,6 +91,16 @@ class AdaptiveALISTA(Decoder):
             self.log_c,
             self.beta,
             self.log_excess_slope,
+            atom_weight=self._buffers["atom_weight"],
             group=self.group_size,
             flags=flags,
         )
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *args: Any) -> None:
+        # The state decides whether there are weights.
+        if prefix + "atom_weight" in state_dict:
+            if self.atom_weight is None:
+                self.atom_weight = self.log_gamma.new_ones(self.dictionary.atoms)
+        elif prefix + "log_c" in state_dict:
+            self.atom_weight = None
+        super()._load_from_state_dict(state_dict, prefix, *args)

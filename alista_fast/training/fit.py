@@ -9,8 +9,9 @@ from tqdm import tqdm
 from alista_fast.models.adaptive import AdaptiveALISTA
 from alista_fast.models.alista import ALISTA
 from alista_fast.models.base import Decoder
+from alista_fast.models.fitted import Fitted
 from alista_fast.training.adaptive import train_adaptive
-from alista_fast.training.examples import Examples
+from alista_fast.training.examples import Examples, score
 from alista_fast.training.loop import progress_bar
 from alista_fast.training.scalars import STEPS, train_alista
 
@@ -61,4 +62,5 @@ def fit(
     examples = Examples(model, sparsity, snr_db, codes, signals, seed)
     with progress_bar(steps, progress) as bar:
         recipe(model, examples, steps, bar)
+    model.fitted = Fitted(score(model, examples.fresh), examples.sparsity, examples.snr_db)
     return model
