@@ -3,13 +3,20 @@
 from alista_fast import functional, reference
 from alista_fast.models.adaptive import AdaptiveALISTA
 from alista_fast.models.alista import ALISTA
+from alista_fast.models.learned import LISTA, LISTACP, LISTACPSS, TiLISTA
+from alista_fast.models.robust import RobustALISTA
 from alista_fast.theory import recovery_guarantee
 from alista_fast.training.fit import fit
 from alista_fast.weights import analytic_weights, coherence, conv_weights
 
 __all__ = [
     "ALISTA",
+    "LISTA",
+    "LISTACP",
+    "LISTACPSS",
     "AdaptiveALISTA",
+    "RobustALISTA",
+    "TiLISTA",
     "analytic_weights",
     "coherence",
     "conv_weights",

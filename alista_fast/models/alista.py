@@ -1,21 +1,25 @@
 """The paper's model."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from alista_fast._ops.checks import expect_counts
 from alista_fast._ops.choice import Engine
+from alista_fast._ops.matrices import Matrices
 from alista_fast._ops.schedule import LOGARITHMIC, Schedule
-from alista_fast.models.base import Decoder
+from alista_fast.models.absolute import AbsoluteDecoder, Support
 from alista_fast.models.dictionary import Stage
+from alista_fast.models.spectrum import spectral_radius
 from alista_fast.models.starting import safe_step
 
+# Weights with longer columns than this turn slight noise into a large error, and get a ridge.
+_MOST_NOISE_GAIN = 4.0
+_CAUTIOUS_RIDGE = 0.03
 
-class ALISTA(Decoder):
+
+class ALISTA(AbsoluteDecoder):
     """ALISTA (Liu et al., 2019): analytic weights, and a step size and threshold for each layer.
 
     The thresholds are absolute, and start out suited to non-zeros of size about 1. After `fit`, a
@@ -26,59 +30,56 @@ class ALISTA(Decoder):
         layers: The number of layers, K.
         support: Whether the largest entries skip the threshold, or K counts of how many do.
         sparsity: The share of non-zeros that the starting values are for. `fit` replaces it.
-        ridge: The ridge of `analytic_weights`.
+        ridge: The ridge of `analytic_weights`. By default there is none, as in the paper, unless D
+            is ill-conditioned. Then it starts at 0.03, and `fit` chooses it.
         engine: "fused", "stepwise", "reference", or "auto" to choose from the shapes.
     """
-
-    support: Tensor
-    fitted_range: Tensor
 
     def __init__(
         self,
         D: Any,
         layers: int = 16,
         *,
-        support: bool | Sequence[int] = True,
+        support: Support = True,
         sparsity: float = 0.1,
-        ridge: float = 0.0,
+        ridge: float | None = None,
         engine: Engine = "auto",
     ) -> None:
-        super().__init__(D, layers, [Stage(0, ridge)], sparsity, engine)
-        # Logarithms, so that no optimiser can make a step or a threshold negative.
-        self.log_gamma, self.log_theta = self._scalars(), self._scalars()
-        self.follows_sparsity = support is True
-        counts = [0] * layers if isinstance(support, bool) else list(support)
-        expect_counts(counts, self.dictionary.atoms)
-        if len(counts) != layers:
-            raise ValueError(f"support has {len(counts)} counts, but there are {layers} layers")
-        self.register_buffer("support", torch.tensor(counts, device=self.dictionary.device))
-        self.register_buffer("fitted_range", self.log_gamma.new_empty(3))
-        self.reset_parameters(sparsity)
+        super().__init__(D, layers, ridge or 0.0, support, sparsity, engine)
+        self._add_parameters()
+        self.ridge = ridge
+        if ridge is None and self.amplifies_noise():
+            self.dictionary.configure([Stage(0, _CAUTIOUS_RIDGE)], sparsity)
+        self.reset_parameters()
 
     @property
     def gamma(self) -> Tensor:
         """The step sizes, (K,)."""
         return self.log_gamma.exp()
 
-    @property
-    def theta(self) -> Tensor:
-        """The thresholds, (K,), for atoms of norm 1."""
-        return self.log_theta.exp()
+    @torch.no_grad()
+    def amplifies_noise(self) -> bool:
+        """Whether the present weights are too large for noisy signals."""
+        W = self._first_weights()
+        return not W.is_meta and bool(W.norm(dim=0).max() > _MOST_NOISE_GAIN)
 
     @torch.no_grad()
     def reset_parameters(self, sparsity: float | None = None, amplitude: float = 1.0) -> None:
         """Sets starting values for this share of non-zeros, whose root mean square is given."""
         dictionary = self.dictionary
         sparsity = dictionary.density if sparsity is None else sparsity
-        k = torch.arange(self.layers, device=dictionary.device)
-        step = safe_step(dictionary.matrices()[0][0])
+        gamma = torch.empty_like(self.log_gamma)
+        for stage, matrices in zip(dictionary.stages, self._own_matrices(), strict=True):
+            gamma[stage.first_layer :] = _stable_step(matrices)
         interference = math.sqrt(sparsity * max(1, dictionary.atoms / dictionary.measurements))
-        self.log_gamma.copy_(step.log().expand(self.layers))
-        self.log_theta.copy_((step * amplitude * interference).log() - 0.25 * k * step)
-        self.fitted_range.copy_(torch.tensor([0, 1, math.inf], device="cpu"))
+        self.log_gamma.copy_(gamma.log())
+        progress = gamma.cumsum(0) - gamma
+        self.log_theta.copy_(self.log_gamma + math.log(amplitude * interference) - 0.25 * progress)
+        self.set_range(None)
         if self.follows_sparsity:
             # At 10% non-zeros, this is the paper's min(1.2 k, 13) percent of the atoms.
-            percent = (1.2 * (k + 1).double()).clamp(max=13) * sparsity / 0.1
+            k = torch.arange(1, self.layers + 1, dtype=torch.float64, device="cpu")
+            percent = (1.2 * k).clamp(max=13) * sparsity / 0.1
             most = min(dictionary.atoms, dictionary.measurements)
             self.support.copy_((dictionary.atoms * percent / 100).round().clamp(max=most))
 
@@ -90,3 +91,16 @@ class ALISTA(Decoder):
             fitted_range=self.fitted_range,
             flags=LOGARITHMIC,
         )
+
+    def _add_parameters(self) -> None:
+        self.log_gamma = self._scalars()
+
+    def _own_matrices(self) -> list[Matrices]:
+        """What each stage decodes with, for the model's own D."""
+        return self.dictionary.matrices()[0]
+
+
+def _stable_step(matrices: Matrices) -> Tensor:
+    """A step that is stable even if every entry passes the threshold, as in a dense code."""
+    radius = spectral_radius(matrices.W, matrices.D.mH)[0, 0]
+    return safe_step(matrices).minimum(2 / radius)
