@@ -21,29 +21,29 @@ struct Product {
   int64_t c_stride;
 };
 
-template <int kSignals, class T>
-__attribute__((noinline)) void multiply_tile(const Product<T> p) {
-  constexpr int kSums = kRegisters * 3 / 4;
-  constexpr int kMostVectors =
-      kSignals == 1 ? lesser(kSums, 16) : (kRegisters - 2) / (kSignals + 1);
-  for_panels<T, kMostVectors>(p.weights.width, false, [&](auto size, int column, int last) {
-    constexpr int kVectors = size.value;
-    Vector<T> sums[kSignals][kVectors] = {};
-    for (int n = 0; n < p.measurements; ++n) {
-      const T* panel = p.weights.row(n) + column;
-      ALISTA_UNROLL for (int s = 0; s < kSignals; ++s) {
-        const auto factor = splat<Vector<T>>(p.b[int64_t(s) * p.measurements + n]);
-        ALISTA_UNROLL for (int v = 0; v < kVectors; ++v) {
-          sums[s][v] = multiply_add(factor, load_in_panel<kVectors>(panel, v, last), sums[s][v]);
-        }
-      }
-    }
+template <int kSignals, class T, int kVectors>
+__attribute__((noinline)) void multiply_panel(const Product<T> p, Panel<T, kVectors> panel) {
+  Vector<T> sums[kSignals][kVectors] = {};
+  for (int n = 0; n < p.measurements; ++n) {
+    const T* start = p.weights.row(n) + panel.column;
     ALISTA_UNROLL for (int s = 0; s < kSignals; ++s) {
+      const auto factor = splat<Vector<T>>(p.b[int64_t(s) * p.measurements + n]);
       ALISTA_UNROLL for (int v = 0; v < kVectors; ++v) {
-        store(p.c + s * p.c_stride + column + v * kLanes<T>, sums[s][v]);
+        sums[s][v] = multiply_add(factor, panel.read(start, v), sums[s][v]);
       }
     }
-  });
+  }
+  ALISTA_UNROLL for (int s = 0; s < kSignals; ++s) {
+    panel.write(p.c + s * p.c_stride + panel.column, sums[s]);
+  }
+}
+
+template <int kSignals, class T>
+void multiply_tile(const Product<T>& p) {
+  // Registers hold the sums, one vector of b and, for several signals, a row of the panel.
+  constexpr int kMostVectors = kSignals == 1 ? kRegisters / 2 : (kRegisters - 1) / (kSignals + 1);
+  for_panels<T, kMostVectors>(p.weights.width, false,
+                              [&](auto panel) { multiply_panel<kSignals>(p, panel); });
 }
 
 // The same with sums in double, for dictionaries so ill-conditioned that the terms cancel.

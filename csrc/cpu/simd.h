@@ -84,6 +84,17 @@ ALISTA_INLINE V multiply_add(V a, V b, V c) {
 #endif
 }
 
+// c - a b.
+template <class V>
+ALISTA_INLINE V multiply_subtract(V a, V b, V c) {
+#if defined(__AVX512F__)
+  if constexpr (sizeof(Lane<V>) == 4) return _mm512_fnmadd_ps(a, b, c);
+  if constexpr (sizeof(Lane<V>) == 8) return _mm512_fnmadd_pd(a, b, c);
+#else
+  return multiply_add(-a, b, c);
+#endif
+}
+
 template <class V>
 ALISTA_INLINE V root(V v) {
   for (int lane = 0; lane < kLanes<Lane<V>>; ++lane) v[lane] = root(v[lane]);

@@ -86,21 +86,9 @@ struct CoreTeam {
   }
 
   // out = from - sum of x[i] matrix[i, :] over the listed rows. Most of the time goes here.
-  __attribute__((noinline)) static void subtract_rows(T* out, const T* from, Matrix<T> matrix,
-                                                      const T* x, RowList rows) {
-    constexpr int kMostVectors = kRegisters == 32 ? 16 : 13;
-    for_panels<T, kMostVectors>(matrix.width, rows.reversed, [&](auto size, int column, int last) {
-      constexpr int kVectors = size.value;
-      Lanes sums[kVectors];
-      ALISTA_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] = load(from + column + v * kStep);
-      for (int j = 0; j < rows.count; ++j) {
-        const T* panel = matrix.row(rows[j]) + column;
-        const Lanes factor = splat<Lanes>(x[rows[j]]);
-        ALISTA_UNROLL for (int v = 0; v < kVectors; ++v) {
-          sums[v] = multiply_add(-factor, load_in_panel<kVectors>(panel, v, last), sums[v]);
-        }
-      }
-      ALISTA_UNROLL for (int v = 0; v < kVectors; ++v) store(out + column + v * kStep, sums[v]);
+  static void subtract_rows(T* out, const T* from, Matrix<T> matrix, const T* x, RowList rows) {
+    for_panels<T, kRegisters == 32 ? 16 : 14>(matrix.width, rows.reversed, [&](auto panel) {
+      subtract_panel(panel, out, from, matrix, x, rows);
     });
   }
 
@@ -127,6 +115,23 @@ struct CoreTeam {
   }
 
  private:
+  template <int kVectors>
+  __attribute__((noinline)) static void subtract_panel(Panel<T, kVectors> panel, T* out,
+                                                       const T* from, Matrix<T> matrix, const T* x,
+                                                       RowList rows) {
+    Lanes sums[kVectors];
+    ALISTA_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] = panel.read(from + panel.column, v);
+    const int step = rows.reversed ? -1 : 1;
+    for (int left = rows.count, j = rows.reversed ? left - 1 : 0; left > 0; --left, j += step) {
+      const T* start = matrix.row(rows.indices[j]) + panel.column;
+      const Lanes factor = splat<Lanes>(x[rows.indices[j]]);
+      ALISTA_UNROLL for (int v = 0; v < kVectors; ++v) {
+        sums[v] = multiply_subtract(factor, panel.read(start, v), sums[v]);
+      }
+    }
+    panel.write(out + panel.column, sums);
+  }
+
   ALISTA_INLINE static int count_bits(unsigned bits) {
 #if defined(__POPCNT__)
     return __builtin_popcount(bits);

@@ -132,8 +132,7 @@ struct Layer {
 
   ALISTA_DEVICE Levels<T> advance(const LayerSettings<T>& s, const LayerRows<T>& rows,
                                   bool reversed) {
-    propose(s, rows, reversed);
-    Levels<T> levels{p.flags & kAdaptive ? rms(rows.u) : 1, infinity<T>()};
+    Levels<T> levels{propose(s, rows, reversed), infinity<T>()};
     if (group > 1) measure_groups(rows.z);
     const T theta = threshold(s, levels);
     if (s.support > 0) {
@@ -142,18 +141,26 @@ struct Layer {
       levels.cutoff = select(group > 1 ? norms : rows.z, floor, s.support * group);
     }
     const Shrink<V> shared = rule(s, levels);
-    team.each(atoms, [&](int i) {
-      const Shrink<V> shrink = for_atoms(shared, s, i);
-      const V z = team.get(rows.z + i);
-      if (group == 1) return team.put(rows.next + i, shrink.of_signed(z));
-      const V norm = team.get(norms + i), kept = shrink.of_magnitude(norm);
-      team.put(rows.next + i, kept == 0 ? V{} : z * (kept / norm));
-    });
+    const T* const z = rows.z;
+    T* const next = rows.next;
+    if (group > 1) {
+      team.each(atoms, [&](int i) {
+        const V norm = team.get(norms + i), kept = for_atoms(shared, s, i).of_magnitude(norm);
+        team.put(next + i, kept == 0 ? V{} : team.get(z + i) * (kept / norm));
+      });
+    } else if (s.atom_weight) {
+      team.each(atoms, [&](int i) {
+        team.put(next + i, for_atoms(shared, s, i).of_signed(team.get(z + i)));
+      });
+    } else {
+      team.each(atoms, [&](int i) { team.put(next + i, shared.of_signed(team.get(z + i))); });
+    }
     return levels;
   }
 
-  // Fills u and z. Layers read G's rows in alternate directions, to find the last ones in L1.
-  ALISTA_DEVICE void propose(const LayerSettings<T>& s, const LayerRows<T>& rows, bool reversed) {
+  // Fills u and z, and returns rms(u) if the thresholds follow it and 1 if not.
+  // Layers read G's rows in alternate directions, to find the last ones in L1.
+  ALISTA_DEVICE T propose(const LayerSettings<T>& s, const LayerRows<T>& rows, bool reversed) {
     const T gamma = s.gamma, beta = s.beta;
     const auto extrapolated = [&](int i) {
       const V x = team.get(rows.x + i);
@@ -172,19 +179,29 @@ struct Layer {
       team.each(atoms, [&](int i) { team.put(rows.u + i, team.get(c + i)); });
     }
     const V floor = splat<V>(p.flags & kNonnegative ? T(0) : -infinity<T>());
-    team.each(atoms, [&](int i) {
-      team.put(rows.z + i, greater(floor, extrapolated(i) + gamma * team.get(rows.u + i)));
-    });
+    const auto update = [&](int i) {
+      const V u = team.get(rows.u + i);
+      team.put(rows.z + i, greater(floor, extrapolated(i) + gamma * u));
+      return u;
+    };
+    if (p.flags & kAdaptive) return rms_of(update);
+    team.each(atoms, update);
+    return 1;
   }
 
   // How many numbers a row holds.
   ALISTA_DEVICE T numbers() const { return p.flags & kComplex ? atoms / 2 : atoms; }
 
   ALISTA_DEVICE T rms(const T* row) const {
+    return rms_of([&](int i) { return team.get(row + i); });
+  }
+
+  template <class Value>
+  ALISTA_DEVICE T rms_of(Value&& value) const {
     const T inverse = 1 / unit;
     V squares{};
     team.each(atoms, [&](int i) {
-      const V v = team.get(row + i) * inverse;
+      const V v = value(i) * inverse;
       squares += v * v;
     });
     return unit * root(team.sum(squares) / numbers());
