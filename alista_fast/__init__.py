@@ -1,6 +1,7 @@
 """Fast learned sparse recovery: ALISTA on fused CPU and CUDA kernels."""
 
 from alista_fast import functional, reference
+from alista_fast.classical import ConvergenceWarning, fista, ista, lasso
 from alista_fast.models.adaptive import AdaptiveALISTA
 from alista_fast.models.alista import ALISTA
 from alista_fast.models.learned import LISTA, LISTACP, LISTACPSS, TiLISTA
@@ -15,13 +16,17 @@ __all__ = [
     "LISTACP",
     "LISTACPSS",
     "AdaptiveALISTA",
+    "ConvergenceWarning",
     "RobustALISTA",
     "TiLISTA",
     "analytic_weights",
     "coherence",
     "conv_weights",
+    "fista",
     "fit",
     "functional",
+    "ista",
+    "lasso",
     "recovery_guarantee",
     "reference",
 ]

@@ -5,12 +5,15 @@
 #pragma once
 
 #include "conv/params.h"
+#include "stack/iterations.h"
 #include "stack/params.h"
 #include "target.h"
 
 #define ALISTA_KERNELS(X)        \
   X(conv_forward, ConvForward)   \
   X(conv_backward, ConvBackward) \
+  X(lasso, Lasso)                \
+  X(repeat, Repeat)              \
   X(stack_forward, StackForward) \
   X(stack_backward, StackBackward)
 

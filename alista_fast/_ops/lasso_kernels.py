@@ -1,0 +1,170 @@
+"""The operator that solves the lasso, in rounds on the signals that are still unfinished.
+
+Everything here is real and has one batch axis. Atoms have norms of about 1, signals have entries
+of at most 1, and `penalty` is (B, M).
+"""
+
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from alista_fast._ops import native
+from alista_fast._ops.checks import for_kernel
+from alista_fast._ops.choice import Engine, needs_reference, prefers_fused
+from alista_fast._ops.lasso_specification import (
+    AT_ROUNDING,
+    OUT_OF_STEPS,
+    WITHIN_TOLERANCE,
+    Goal,
+    Progress,
+    iterate,
+)
+from alista_fast._ops.matrices import Matrices, fuse, with_aligned_rows
+from alista_fast._ops.products import exact_matmul
+from alista_fast._ops.registration import define_operator
+from alista_fast._ops.schedule import NONNEGATIVE
+from alista_fast._ops.stack_kernels import Inputs, stack_fields
+
+_FIRST_ROUND = 256  # steps, which is enough for most signals
+_MOST_SINGLE_STEPS = 1024  # What takes longer is too ill-conditioned for float32.
+_MOST_ROUND_WORK = 2**32  # entries of G read for one signal, so that Ctrl-C is heard in time
+
+Advance = Callable[[Tensor, Tensor, Tensor | None, Goal, int], Progress]
+"""Takes signals, penalties, starting codes and a goal, and at most that many steps."""
+
+
+class ConvergenceWarning(UserWarning):
+    """A solver ran out of steps before some signals had reached its tolerance."""
+
+
+def least_squares_inverse(D: Tensor) -> Tensor:
+    """The pseudo-inverse in float64, without the directions that are only D's rounding."""
+    return torch.linalg.pinv(D.double(), rtol=max(D.shape) * torch.finfo(D.dtype).eps)
+
+
+def is_least_squares(penalty: Tensor, nonnegative: bool) -> Tensor:
+    """Which signals have neither a penalty nor a constraint."""
+    return (penalty.amax(-1) == 0) & (penalty.amin(-1) == 0) & (not nonnegative)
+
+
+def _solve(b: Tensor, D: Tensor, penalty: Tensor, *options: Any) -> tuple[Tensor, ...]:
+    group, nonnegative, tolerance, max_steps, engine, warn = options
+    goal = Goal(group, nonnegative, tolerance)
+    x, gap, steps, _ = _empty_outputs(b, D)
+    found = Progress(x, gap.zero_(), steps.zero_(), torch.full_like(steps, OUT_OF_STEPS))
+    direct = is_least_squares(penalty, nonnegative) & b.sum(-1).isfinite()
+    if direct.any():
+        x[direct] = (b[direct].double() @ least_squares_inverse(D).T).to(x.dtype)
+        found.outcome[direct] = WITHIN_TOLERANCE
+
+    spent = 0
+    if b.dtype is torch.float32:
+        spent = min(max_steps // 2, _MOST_SINGLE_STEPS)
+        found = _rounds(b, D, penalty, found, goal, engine, 0, spent)
+        found.outcome.masked_fill_(found.outcome == AT_ROUNDING, OUT_OF_STEPS)
+    x, gap, steps, outcome = _rounds(b, D.double(), penalty, found, goal, engine, spent, max_steps)
+
+    if warn and (unfinished := outcome == OUT_OF_STEPS).any():
+        warnings.warn(
+            f"the lasso has not converged for {int(unfinished.sum())} of {len(b)} signals within "
+            f"{max_steps} steps: their duality gaps are up to {gap[unfinished].max():.2g} of the "
+            f"objective, and the tolerance is {tolerance:g}. Raise max_steps or the penalty",
+            ConvergenceWarning,
+            stacklevel=1,
+        )
+    return x, gap, steps, (outcome == WITHIN_TOLERANCE) | (outcome == AT_ROUNDING)
+
+
+def _rounds(
+    b: Tensor,
+    D: Tensor,
+    penalty: Tensor,
+    found: Progress,
+    goal: Goal,
+    engine: Engine,
+    spent: int,
+    budget: int,
+) -> Progress:
+    """Takes the unfinished signals from step `spent` to step `budget`, in D's precision."""
+    advance = None
+    longest = max(_FIRST_ROUND // 4, _MOST_ROUND_WORK // D.shape[1] ** 2)
+    while spent < budget and len(rows := (found.outcome == OUT_OF_STEPS).nonzero()[:, 0]):
+        steps = min(budget - spent, max(_FIRST_ROUND, 3 * spent), longest)
+        is_whole = spent == 0 and len(rows) == len(b) and D.dtype == b.dtype
+        signals, penalties = (t if is_whole else t[rows].to(D.dtype) for t in (b, penalty))
+        start = found.x[rows].to(D.dtype) if spent else None
+        advance = advance or _engine(signals, D, engine)
+        new = advance(signals, penalties, start, goal, steps)
+        if is_whole:
+            found = new
+        else:
+            new.steps.add_(found.steps[rows])
+            for whole, part in zip(found, new, strict=True):
+                whole[rows] = part.to(whole.dtype)
+        spent += steps
+    return found
+
+
+def _engine(b: Tensor, D: Tensor, engine: Engine) -> Advance:
+    if needs_reference(b, engine) or engine == "stepwise":
+        return partial(_stepwise, D)
+    if engine == "auto" and not prefers_fused(b, Matrices(D, D), _FIRST_ROUND):
+        return partial(_stepwise, D)
+    return partial(_fused, with_aligned_rows(D), with_aligned_rows(fuse(D, D).gram))
+
+
+def _stepwise(
+    D: Tensor, b: Tensor, penalty: Tensor, start: Tensor | None, goal: Goal, steps: int
+) -> Progress:
+    def residuals(x: Tensor) -> tuple[Tensor, Tensor]:
+        r = b - exact_matmul(x, D.T)
+        return r, exact_matmul(r, D)
+
+    start = b.new_zeros(penalty.shape) if start is None else start
+    return iterate(residuals, penalty, start, goal, steps)
+
+
+def _fused(
+    D: Tensor,
+    gram: Tensor,
+    b: Tensor,
+    penalty: Tensor,
+    start: Tensor | None,
+    goal: Goal,
+    steps: int,
+) -> Progress:
+    given = {"b": b, "W": D, "gram": gram, "gamma": b.new_ones(steps), "start": start}
+    inputs = [given.get(name) for name in Inputs._fields]
+    stack = stack_fields(inputs, goal.group, NONNEGATIVE if goal.nonnegative else 0)
+    x, gap, taken, _ = _empty_outputs(b, D)
+    found = Progress(x, gap, taken, torch.empty_like(taken))
+    checked = for_kernel("penalty", penalty, x.shape, b.dtype, b.device)
+    native.call("lasso", b, (*stack, checked, float(goal.tolerance), *found))
+    return found
+
+
+def _empty_outputs(b: Tensor, D: Tensor, *_: Any) -> tuple[Tensor, ...]:
+    per_signal = (b.dtype, torch.int64, torch.bool)
+    x = b.new_empty((b.shape[0], D.shape[1]))
+    return x, *(b.new_empty(b.shape[:1], dtype=dtype) for dtype in per_signal)
+
+
+def _no_gradient(*_: Any) -> list[Tensor]:
+    raise RuntimeError("alista_fast::lasso has no gradient of its own; call alista_fast.lasso")
+
+
+solve_lasso = define_operator(
+    "lasso",
+    tensors="Tensor b, Tensor D, Tensor penalty",
+    options="int group, bool nonnegative, float tolerance, int max_steps, str engine, bool warn",
+    outputs=4,
+    batched=("b", "penalty"),
+    forward=_solve,
+    backward=_no_gradient,
+    empty_outputs=_empty_outputs,
+)
+"""Returns the codes, and each signal's gap, its count of steps and whether it converged."""
