@@ -66,7 +66,11 @@ int64_t address_of(py::handle tensor) {
   static PyObject* const method = PyUnicode_InternFromString("data_ptr");
   PyObject* address = PyObject_CallMethodNoArgs(tensor.ptr(), method);
   if (!address) throw py::error_already_set();
-  return py::reinterpret_steal<py::int_>(address).cast<int64_t>();
+  const auto word = py::reinterpret_steal<py::int_>(address).cast<int64_t>();
+  if (word == 0 && tensor.attr("numel")().cast<int64_t>() > 0) {
+    reject("a tensor has elements but no memory; pass a clone, or restore its storage");
+  }
+  return word;
 }
 
 // None is a null pointer, a tensor is its address, and numbers are int64_t or double.

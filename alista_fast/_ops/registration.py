@@ -50,10 +50,19 @@ def define_operator(
         inputs = rest[outputs : outputs + count]
         return [t.new_empty(t.shape) for t, wanted in zip(inputs, needed, strict=True) if wanted]
 
+    def checked_backward(needed: Sequence[bool], *rest: Any) -> Sequence[Tensor]:
+        for argument, tensor, wanted in zip(names, rest[outputs:], needed, strict=False):
+            if wanted and tensor is None:
+                raise ValueError(f"the gradient of {argument} is needed, but {argument} is None")
+        return backward(needed, *rest)
+
     is_batched = [argument in batched for argument in names]
     forward_op = _register(name, arguments, forward, empty_outputs, is_batched)
     backward_op = _register(
-        f"{name}_backward", f"bool[] needed, {gradients}, {arguments}", backward, empty_gradients
+        f"{name}_backward",
+        f"bool[] needed, {gradients}, {arguments}",
+        checked_backward,
+        empty_gradients,
     )
 
     class Backward(torch.autograd.Function):
@@ -80,7 +89,9 @@ def define_operator(
 
     def differentiate(ctx: Any, *output_gradients: Tensor) -> tuple[Tensor | None, ...]:
         needed = list(ctx.needs_input_grad[:count])
-        args = (*output_gradients, *ctx.saved_tensors, *ctx.options)
+        # Autograd's zeros, as from the gradient of sgn, can have no memory for a kernel to read.
+        given = (g.clone() if g._is_zerotensor() else g for g in output_gradients)
+        args = (*given, *ctx.saved_tensors, *ctx.options)
         if torch.is_grad_enabled():
             # A string, unlike a list, is one leaf to the vmap rule that torch generates.
             found = Backward.apply("".join("1" if wanted else "0" for wanted in needed), *args)

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from alista_fast._ops.checks import expect_signals
+from alista_fast._ops.checks import expect_signals, expect_tensor
 from alista_fast._ops.choice import Engine, check_engine
 from alista_fast._ops.engines import ZERO, decode
 from alista_fast._ops.matrices import Matrices
@@ -67,7 +67,7 @@ class Decoder(nn.Module):
         D = stages[0].D
         schedule = self.schedule()
         if layers is not None:
-            if not 1 <= layers <= self.layers:
+            if layers not in range(1, self.layers + 1):
                 raise ValueError(f"layers is {layers}, but must be from 1 to {self.layers}")
             schedule = schedule.between(0, layers)
         if schedule.gamma.dtype != D.dtype:
@@ -111,6 +111,8 @@ class Decoder(nn.Module):
 def as_rows(b: Tensor, D: Tensor) -> Tensor:
     """Checks signals against a dictionary, and returns them as (B, N) in its dtype."""
     measurements, atoms = D.shape
+    if b.layout is not torch.strided:
+        expect_tensor("b", b)
     expect_signals(b, measurements, atoms)
     if b.device != D.device:
         raise ValueError(f"b is on {b.device}, but the model is on {D.device}")

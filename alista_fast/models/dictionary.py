@@ -84,7 +84,11 @@ class Dictionary(nn.Module):
 
         The factors are None if the atoms have norm 1 already.
         """
-        if not self.is_learned:
+        # torch.func.functional_call can put another tensor in a fixed D's place. So does a tracer,
+        # but it replaces what was prepared too.
+        if not self.is_learned and (
+            torch.compiler.is_compiling() or self._buffers["_D"] is self._source[0]
+        ):
             prepared: Any = self._modules["_prepared"]
             stages = [stage.matrices(self.density) for stage in prepared._modules.values()]
             return stages, self._buffers["_inverse_norms"]
@@ -101,7 +105,7 @@ class Dictionary(nn.Module):
     def _prepare(self) -> None:
         if self.is_learned:
             return
-        D = self._working()
+        D, self._source = self._working(), (self._D,)
         atoms, inverse_norms = _unit_atoms(D)
         # Atoms that were normalised in float32 are left exactly as they are.
         if not D.is_meta and ((inverse_norms - 1).abs() <= 4 * torch.finfo(D.dtype).eps).all():
@@ -114,11 +118,14 @@ class Dictionary(nn.Module):
         atoms = atoms.nan_to_num(0.0, 0.0, 0.0)
         prepared: Any
         for prepared, stage in zip(self._prepared, self.stages, strict=True):
-            prepared.update(atoms, _weights(atoms, stage.ridge))
+            # W may be the atoms themselves, but is later overwritten on its own.
+            prepared.update(atoms, _weights(atoms, stage.ridge).clone())
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        before = self._D
         super()._apply(fn, recurse=False)
-        self._prepare()
+        if self._D is not before:
+            self._prepare()
         return self
 
     def get_extra_state(self) -> Tensor:
