@@ -6,6 +6,7 @@ from alista_fast.models.adaptive import AdaptiveALISTA
 from alista_fast.models.alista import ALISTA
 from alista_fast.models.learned import LISTA, LISTACP, LISTACPSS, TiLISTA
 from alista_fast.models.robust import RobustALISTA
+from alista_fast.storage.loading import load
 from alista_fast.theory import recovery_guarantee
 from alista_fast.training.fit import fit
 from alista_fast.weights import analytic_weights, coherence, conv_weights
@@ -27,6 +28,7 @@ __all__ = [
     "functional",
     "ista",
     "lasso",
+    "load",
     "recovery_guarantee",
     "reference",
 ]

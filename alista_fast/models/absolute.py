@@ -67,6 +67,11 @@ class AbsoluteDecoder(Decoder):
             low, high = levels.min() / _RANGE_MARGIN, levels.max() * _RANGE_MARGIN
             self.fitted_range.copy_(torch.stack((low, levels.median(), high)))
 
+    def _option(self, name: str) -> Any:
+        # The state has the counts themselves.
+        renamed = {"support": self.follows_sparsity, "sparsity": self.dictionary.density}
+        return renamed[name] if name in renamed else super()._option(name)
+
     def _first_weights(self) -> Tensor:
         """The W of the first layer's u = b conj(W), for atoms of norm 1."""
         return self.dictionary.matrices()[0][0].W

@@ -10,13 +10,15 @@ from alista_fast._ops.checks import expect_signals, expect_tensor
 from alista_fast._ops.choice import Engine, check_engine
 from alista_fast._ops.engines import ZERO, decode
 from alista_fast._ops.matrices import Matrices
-from alista_fast._ops.precision import code_dtype, real_dtype
+from alista_fast._ops.precision import code_dtype, real_dtype, working_dtype
 from alista_fast._ops.schedule import Schedule
 from alista_fast.models.arrays import as_tensor, like
 from alista_fast.models.dictionary import Dictionary, Stage
+from alista_fast.models.fitted import Fittable
+from alista_fast.storage.saveable import Saveable
 
 
-class Decoder(nn.Module):
+class Decoder(Saveable, Fittable):
     """Maps signals (..., N) to sparse codes (..., M).
 
     A subclass gives its `schedule`, and overrides `_run` if its layers have matrices of their own.
@@ -103,6 +105,11 @@ class Decoder(nn.Module):
         """A parameter with one value for each layer."""
         dtype, device = real_dtype(self.dictionary.dtype), self.dictionary.device
         return nn.Parameter(torch.zeros(self.layers, dtype=dtype, device=device))
+
+    @classmethod
+    def _dictionary_in(cls, state: dict[str, Tensor]) -> Tensor:
+        D = state["dictionary._D"]
+        return D if D.ndim == 2 else torch.view_as_complex(D.to(working_dtype(D.dtype)))
 
     def extra_repr(self) -> str:
         return f"layers={self.layers}"

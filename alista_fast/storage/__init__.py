@@ -1,0 +1,1 @@
+"""Model files. The models import `saveable`, and `loading` imports the models."""
