@@ -38,10 +38,8 @@ def peak_bytes(work, device):
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")
     before = _status("VmRSS")
-    kept = work()  # The system notes a peak only now and then, but this much is still resident.
-    peak = _status("VmHWM")
-    del kept
-    return peak - before
+    work()
+    return _status("VmHWM") - before
 
 
 def _status(field):

@@ -60,7 +60,8 @@ def call(kernel: str, like: Tensor, fields: tuple[Any, ...]) -> None:
     if obstacle := cuda_obstacle():
         raise RuntimeError(f"cannot run on {like.device}: {obstacle}")
     device = like.device
-    stream = torch.cuda.current_stream(device).cuda_stream
+    # What compiled graphs call. torch.cuda.current_stream takes several microseconds more.
+    stream = torch._C._cuda_getCurrentRawStream(device.index)
     run(fields, is_double, _CUDA, 1, device.index, stream, _allocator(device))
 
 

@@ -96,12 +96,12 @@ def define_operator(
             # A string, unlike a list, is one leaf to the vmap rule that torch generates.
             found = Backward.apply("".join("1" if wanted else "0" for wanted in needed), *args)
         else:
-            found = (backward if _is_plain(args) else backward_op)(needed, *args)
+            found = (backward if is_plain(args) else backward_op)(needed, *args)
         remaining = iter(found)
         return tuple(next(remaining) if wanted else None for wanted in ctx.needs_input_grad)
 
     def run(*args: Any) -> tuple[Tensor, ...]:
-        return tuple((forward if _is_plain(args) else forward_op)(*args))
+        return tuple((forward if is_plain(args) else forward_op)(*args))
 
     # Function.apply asks for the signature on every call, which is slow unless it is stored.
     run.__signature__ = inspect.signature(run)  # type: ignore[attr-defined]
@@ -123,17 +123,22 @@ def define_operator(
     )
 
     def operator(*args: Any) -> tuple[Tensor, ...]:
-        if torch.compiler.is_compiling() or torch._C._get_tracing_state():
+        if is_traced():
             return tuple(forward_op(*args))
         # The dispatcher and Function.apply each take about as long as decoding a signal.
-        if _is_plain(args) and not (torch.is_grad_enabled() and _any_requires_grad(args)):
+        if is_plain(args) and not (torch.is_grad_enabled() and _any_requires_grad(args)):
             return forward(*args)  # type: ignore[return-value]
         return function.apply(*args)
 
     return operator
 
 
-def _is_plain(args: Sequence[Any]) -> bool:
+def is_traced() -> bool:
+    """Whether a graph is being recorded."""
+    return torch.compiler.is_compiling() or torch._C._get_tracing_state() is not None
+
+
+def is_plain(args: Sequence[Any]) -> bool:
     """Whether the tensors are what they seem, with no transform or tracer waiting for the call."""
     if (
         torch._C._are_functorch_transforms_active()

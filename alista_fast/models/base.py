@@ -15,6 +15,7 @@ from alista_fast._ops.schedule import Schedule
 from alista_fast.models.arrays import as_tensor, like
 from alista_fast.models.dictionary import Dictionary, Stage
 from alista_fast.models.fitted import Fittable
+from alista_fast.models.shortcut import forget_shortcut, try_shortcut
 from alista_fast.storage.saveable import Saveable
 
 
@@ -64,6 +65,8 @@ class Decoder(Saveable, Fittable):
             with torch.no_grad():
                 signals = as_tensor("b", b).to(self.dictionary.device)
                 return like(b, self.forward(signals, layers=layers))
+        if layers is None and (x := try_shortcut(self, b)) is not None:
+            return x
         dictionary: Any = self._modules["dictionary"]
         stages, inverse_norms = dictionary.matrices()
         D = stages[0].D
@@ -91,15 +94,31 @@ class Decoder(Saveable, Fittable):
     def _run(self, b: Tensor, stages: list[Matrices], schedule: Schedule) -> Tensor:
         """Decodes (B, N) signals into codes for atoms of norm 1."""
         state: Any = ZERO
+        parts = self._parts(stages, schedule)
+        for i, part in enumerate(parts):
+            state = decode(b, *part, self.engine, state, keep_previous=i + 1 < len(parts))
+        return state.x
+
+    def _parts(self, stages: list[Matrices], schedule: Schedule) -> list[tuple[Matrices, Schedule]]:
+        """Each stage's matrices with its layers."""
         if len(stages) == 1:
-            return decode(b, stages[0], schedule, self.engine, state).x  # type: ignore[return-value]
+            return [(stages[0], schedule)]
         layers = schedule.gamma.shape[0]
         firsts = [stage.first_layer for stage in self.dictionary.stages]
-        for matrices, first, last in zip(stages, firsts, [*firsts[1:], layers], strict=True):
-            if first < layers:
-                part = schedule.between(first, last)
-                state = decode(b, matrices, part, self.engine, state, keep_previous=last < layers)
-        return state.x
+        spans = zip(stages, firsts, [*firsts[1:], layers], strict=True)
+        return [
+            (held, schedule.between(first, last)) for held, first, last in spans if first < layers
+        ]
+
+    def _replayable_parts(self) -> list[tuple[Matrices, Schedule]]:
+        """All that `_run` does, or nothing if a subclass has another."""
+        if type(self)._run is not Decoder._run or self.dictionary.is_learned:
+            return []
+        return self._parts(self.dictionary.matrices()[0], self.schedule())
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        forget_shortcut(self)
+        super().__setattr__(name, value)
 
     def _scalars(self) -> nn.Parameter:
         """A parameter with one value for each layer."""

@@ -34,6 +34,7 @@ class Dictionary(nn.Module):
 
     _D: Tensor
     _inverse_norms: Tensor | None
+    revision = 0  # how often it has been prepared
 
     def __init__(self, D: Any, stages: Sequence[Stage], density: float) -> None:
         super().__init__()
@@ -103,6 +104,7 @@ class Dictionary(nn.Module):
 
     @torch.no_grad()
     def _prepare(self) -> None:
+        self.revision += 1
         if self.is_learned:
             return
         D, self._source = self._working(), (self._D,)

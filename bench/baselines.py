@@ -1,0 +1,81 @@
+"""Both layers as a careful author would write them in plain torch.
+
+Whatever is constant is prepared once, each layer is one `addmm` with G = DᵀW, the first layer
+skips it, and nothing guards against odd input. `as_baseline` turns a model into one of these.
+"""
+
+import torch
+from torch import nn
+
+import alista_fast as af
+
+
+class PlainLayers(nn.Module):
+    def __init__(self, model, names):
+        super().__init__()
+        stages, self.inverse_norms = model.dictionary.matrices()
+        self.firsts = {stage.first_layer: i for i, stage in enumerate(model.dictionary.stages)}
+        self.weights = [stage.W.conj().resolve_conj().contiguous() for stage in stages]
+        self.grams = [stages[0].D.T @ W for W in self.weights]
+        self.layers = model.layers
+        for name in names:
+            setattr(self, name, nn.Parameter(getattr(model, name).detach().clone()))
+
+    def forward(self, b):
+        x = previous = None
+        for k, scalars in enumerate(zip(*self.parameters(), strict=True)):
+            if k in self.firsts:
+                c, gram = b @ self.weights[self.firsts[k]], self.grams[self.firsts[k]]
+            u = c if x is None else torch.addmm(c, x, gram, alpha=-1)
+            x, previous = self.layer(k, x, previous, u, *scalars), x
+        return x if self.inverse_norms is None else x * self.inverse_norms
+
+
+class PlainALISTA(PlainLayers):
+    def __init__(self, model):
+        super().__init__(model, ("gamma", "theta"))
+        self.support = model.support.tolist()
+
+    def layer(self, k, x, previous, u, gamma, theta):
+        z = gamma * u if x is None else torch.addcmul(x, gamma, u)
+        size = z.detach().abs()
+        largest = size.topk(self.support[k] + 1, sorted=False).values
+        cutoff = torch.maximum(largest.amin(-1, keepdim=True), theta.detach())
+        shrunk = (
+            z.sgn() * (z.abs() - theta).relu() if z.is_complex() else z - z.clamp(-theta, theta)
+        )
+        return torch.where(size > cutoff, z, shrunk)
+
+
+class PlainAdaptive(PlainLayers):
+    def __init__(self, model):
+        super().__init__(model, ("gamma", "beta", "c", "s"))
+        self.atom_weight = model.atom_weight
+
+    def layer(self, k, x, previous, u, gamma, beta, c, s):
+        if x is None:
+            z = gamma * u
+        else:
+            y = (
+                x * (1 + beta)
+                if previous is None
+                else torch.lerp(previous, x, (1 + beta).to(x.dtype))
+            )
+            z = torch.addcmul(y, gamma, u)
+        theta = c * u.shape[-1] ** -0.5 * torch.linalg.vector_norm(u, dim=-1, keepdim=True)
+        if self.atom_weight is not None:
+            theta = theta * self.atom_weight
+        size = z.abs()
+        return z.sgn() * torch.minimum(size, s * (size - theta).relu())
+
+
+def as_baseline(model, kind):
+    """The model's computation in "eager" or "compiled" torch, or the model itself for "ours"."""
+    if kind == "ours":
+        return model
+    plain = PlainALISTA(model) if isinstance(model, af.ALISTA) else PlainAdaptive(model)
+    if kind == "eager":
+        return plain
+    torch.compiler.reset()  # Each shape gets a graph of its own, however many came before.
+    mode = "reduce-overhead" if model.dictionary.device.type == "cuda" else None
+    return torch.compile(plain, fullgraph=True, dynamic=False, mode=mode)

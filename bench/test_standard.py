@@ -1,0 +1,72 @@
+"""The paper's standard problem, 16 layers in float32, through the modules."""
+
+import math
+from functools import cache
+
+import pytest
+import torch
+
+import alista_fast as af
+from bench.baselines import as_baseline
+from bench.measure import peak_bytes, time_case
+from bench.problems import gaussian_dictionary, nmse_db, sparse_codes
+
+FAMILIES = {"ALISTA": af.ALISTA, "adaptive": af.AdaptiveALISTA}
+each_family = pytest.mark.parametrize("family", FAMILIES)
+each_kind = pytest.mark.parametrize("kind", ["ours", "eager", "compiled"])
+
+
+@cache
+def fitted(family, device):
+    model = FAMILIES[family](gaussian_dictionary().to(device))
+    return af.fit(model, sparsity=0.1, snr_db=math.inf, progress=False)
+
+
+def role(kind):
+    return "ours" if kind == "ours" else "baseline"
+
+
+@each_kind
+@pytest.mark.parametrize("batch", [1, 32, 1000])
+@each_family
+@torch.no_grad()
+def test_decoding(benchmark, device, family, batch, kind):
+    model = fitted(family, device)
+    decoder = as_baseline(model, kind)
+    x = sparse_codes(batch).to(device)
+    b = x @ model.D.T
+    time_case(
+        benchmark, f"{family} decoding, batch {batch}", role(kind), device, lambda: decoder(b)
+    )
+    assert nmse_db(decoder(b), x) < -55
+
+
+@each_kind
+@each_family
+def test_forward_and_backward(benchmark, device, family, kind):
+    model = fitted(family, device)
+    decoder = as_baseline(model, kind)
+    x = sparse_codes(64).to(device)
+    b, scalars = x @ model.D.T, list(decoder.parameters())
+
+    def step():
+        return torch.autograd.grad(decoder(b), scalars, x)
+
+    time_case(benchmark, f"{family} forward and backward, batch 64", role(kind), device, step)
+    benchmark.extra_info["peak_bytes"] = peak_bytes(step, device)
+    assert all(gradient.isfinite().all() for gradient in step())
+
+
+@pytest.mark.parametrize("engine", ["auto", "reference"])
+@each_family
+def test_fit(benchmark, device, family, engine):
+    D = fitted(family, device).D
+    benchmark.group = f"{family} fit"
+    benchmark.extra_info["role"] = "ours" if engine == "auto" else "baseline"
+    model = benchmark.pedantic(
+        lambda: af.fit(
+            FAMILIES[family](D, engine=engine), sparsity=0.1, snr_db=math.inf, progress=False
+        )
+    )
+    x = sparse_codes(1000).to(device)
+    assert nmse_db(model(x @ D.T), x) < -55
