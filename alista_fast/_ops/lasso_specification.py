@@ -17,6 +17,7 @@ CONTINUATION = 0.6
 GROWTH = 1.03
 RETREAT = 0.6
 ROUNDINGS = 4
+SETTLED = {torch.float32: 0.125, torch.float64: 4}
 GAP_INTERVAL = 4
 
 Residuals = Callable[[Tensor], tuple[Tensor, Tensor]]
@@ -70,7 +71,8 @@ def iterate(residuals: Residuals, penalty: Tensor, x: Tensor, goal: Goal, steps:
         noise = ROUNDINGS * torch.finfo(x.dtype).eps * (energy + _dot(x_next, x_next)).sqrt()
         overshot = bend > distance * (distance / gamma + noise)
         accepted = running & ~overshot
-        settled = accepted & (distance <= gamma * noise) & (level <= noise)
+        least = SETTLED[x.dtype] * noise
+        settled = accepted & (distance <= gamma * least) & (level <= least)
         outcome = torch.where(settled, AT_ROUNDING, outcome)
 
         uphill = _dot(move, x_next - x) < 0

@@ -17,8 +17,11 @@ namespace {
 constexpr double kContinuation = 0.6;
 // The step size follows the curvature on the support, which is far below G's largest.
 constexpr double kGrowth = 1.03, kRetreat = 0.6;
-// About how many roundings of its terms u is wrong by.
+// u is wrong by at most about this many roundings of its terms.
 constexpr int kRoundings = 4;
+// A step within this share of that noise is the last. Float stops late, since going on in double
+// costs more. Double stops early, since nothing else ends a problem with unpenalised atoms.
+constexpr double kSettledFloat = 0.125, kSettledDouble = 4;
 // The gap takes four reductions, so it is not measured after every step.
 constexpr int kGapInterval = 4;
 
@@ -125,7 +128,8 @@ class LassoSolver {
     age_ = team_.sum(gains) < 0 ? 0 : age_ + 1;  // Momentum that points uphill starts afresh.
     const Point spare = last_;
     last_ = now_, now_ = next_, next_ = spare;
-    return distance <= gamma * noise && level_ <= noise;
+    const T least = T(sizeof(T) == 4 ? kSettledFloat : kSettledDouble) * noise;
+    return distance <= gamma * least && level_ <= least;
   }
 
   ALISTA_DEVICE void lower_level() {
