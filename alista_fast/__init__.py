@@ -1,11 +1,12 @@
 """Fast learned sparse recovery: ALISTA on fused CPU and CUDA kernels."""
 
 from alista_fast import functional, reference
-from alista_fast.classical import ConvergenceWarning, fista, ista, lasso
+from alista_fast.classical import ConvergenceWarning, LassoInfo, fista, ista, lasso
 from alista_fast.models.adaptive import AdaptiveALISTA
 from alista_fast.models.alista import ALISTA
 from alista_fast.models.learned import LISTA, LISTACP, LISTACPSS, TiLISTA
 from alista_fast.models.robust import RobustALISTA
+from alista_fast.models.solving import SolveInfo
 from alista_fast.storage.loading import load
 from alista_fast.theory import recovery_guarantee
 from alista_fast.training.fit import fit
@@ -18,7 +19,9 @@ __all__ = [
     "LISTACPSS",
     "AdaptiveALISTA",
     "ConvergenceWarning",
+    "LassoInfo",
     "RobustALISTA",
+    "SolveInfo",
     "TiLISTA",
     "analytic_weights",
     "coherence",

@@ -15,6 +15,7 @@ from torch import Tensor
 from alista_fast._ops import native
 from alista_fast._ops.checks import for_kernel
 from alista_fast._ops.choice import Engine, needs_reference, prefers_fused
+from alista_fast._ops.iterations import empty_results, no_gradient
 from alista_fast._ops.lasso_specification import (
     AT_ROUNDING,
     OUT_OF_STEPS,
@@ -54,7 +55,7 @@ def is_least_squares(penalty: Tensor, nonnegative: bool) -> Tensor:
 def _solve(b: Tensor, D: Tensor, penalty: Tensor, *options: Any) -> tuple[Tensor, ...]:
     group, nonnegative, tolerance, max_steps, engine, warn = options
     goal = Goal(group, nonnegative, tolerance)
-    x, gap, steps, _ = _empty_outputs(b, D)
+    x, gap, steps, _ = empty_results(b, D)
     found = Progress(x, gap.zero_(), steps.zero_(), torch.full_like(steps, OUT_OF_STEPS))
     direct = is_least_squares(penalty, nonnegative) & b.sum(-1).isfinite()
     if direct.any():
@@ -140,21 +141,11 @@ def _fused(
     given = {"b": b, "W": D, "gram": gram, "gamma": b.new_ones(steps), "start": start}
     inputs = [given.get(name) for name in Inputs._fields]
     stack = stack_fields(inputs, goal.group, NONNEGATIVE if goal.nonnegative else 0)
-    x, gap, taken, _ = _empty_outputs(b, D)
+    x, gap, taken, _ = empty_results(b, D)
     found = Progress(x, gap, taken, torch.empty_like(taken))
     checked = for_kernel("penalty", penalty, x.shape, b.dtype, b.device)
     native.call("lasso", b, (*stack, checked, float(goal.tolerance), *found))
     return found
-
-
-def _empty_outputs(b: Tensor, D: Tensor, *_: Any) -> tuple[Tensor, ...]:
-    per_signal = (b.dtype, torch.int64, torch.bool)
-    x = b.new_empty((b.shape[0], D.shape[1]))
-    return x, *(b.new_empty(b.shape[:1], dtype=dtype) for dtype in per_signal)
-
-
-def _no_gradient(*_: Any) -> list[Tensor]:
-    raise RuntimeError("alista_fast::lasso has no gradient of its own; call alista_fast.lasso")
 
 
 solve_lasso = define_operator(
@@ -164,7 +155,7 @@ solve_lasso = define_operator(
     outputs=4,
     batched=("b", "penalty"),
     forward=_solve,
-    backward=_no_gradient,
-    empty_outputs=_empty_outputs,
+    backward=no_gradient,
+    empty_outputs=empty_results,
 )
 """Returns the codes, and each signal's gap, its count of steps and whether it converged."""

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from alista_fast._ops.arguments import Problem
 from alista_fast._ops.checks import expect_tensor
+from alista_fast._ops.iterations import can_read
 from alista_fast._ops.precision import code_dtype, working_dtype
 
 
@@ -76,8 +77,6 @@ def _along_codes(penalty: Tensor, batch: tuple[int, ...], atoms: int) -> Tensor:
 
 def _expect_all(name: str, values: Tensor, valid: Tensor, demand: str) -> None:
     """Raises at the first invalid value, unless the values are being traced and cannot be read."""
-    if torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active():
-        return
-    if not values.is_meta and not valid.all():
+    if can_read(values) and not valid.all():
         index = tuple((~valid).nonzero()[0].tolist())
         raise ValueError(f"{name} holds {values[index].item()} at {index}, but must {demand}")

@@ -16,6 +16,7 @@ from alista_fast.models.arrays import as_tensor, like
 from alista_fast.models.dictionary import Dictionary, Stage
 from alista_fast.models.fitted import Fittable
 from alista_fast.models.shortcut import forget_shortcut, try_shortcut
+from alista_fast.models.solving import SolveInfo, presented, solve_rows
 from alista_fast.storage.saveable import Saveable
 
 
@@ -90,6 +91,29 @@ class Decoder(Saveable, Fittable):
         signals = b if isinstance(b, Tensor) else as_tensor("b", b).to(self.dictionary.device)
         with torch.set_grad_enabled(torch.is_grad_enabled() and signals is b):
             return like(b, torch.stack([self(signals, layers=k + 1) for k in range(self.layers)]))
+
+    @torch.no_grad()
+    def solve(
+        self, b: Any, *, max_repeats: int = 100, tolerance: float = 1e-5
+    ) -> tuple[Any, SolveInfo]:
+        """Decodes, repeats the last layer as long as each signal needs, and judges its code.
+
+        Where `fit` found the lasso to be better than the layers, it solves that instead.
+
+        Args:
+            b: Signals, (..., N), as a tensor or an array.
+            max_repeats: The most layers to run beyond the model's own.
+            tolerance: A signal is finished once ‖b - Dx‖ is this share of ‖b‖.
+
+        Returns:
+            Codes, (..., M), which carry no gradient, and a `SolveInfo`.
+        """
+        signals = b if isinstance(b, Tensor) else as_tensor("b", b).to(self.dictionary.device)
+        stages, inverse_norms = self.dictionary.matrices()
+        found = solve_rows(self, as_rows(signals, stages[0].D), stages, max_repeats, tolerance)
+        if inverse_norms is not None:
+            found.x.mul_(inverse_norms)
+        return presented(b, signals, found)
 
     def _run(self, b: Tensor, stages: list[Matrices], schedule: Schedule) -> Tensor:
         """Decodes (B, N) signals into codes for atoms of norm 1."""

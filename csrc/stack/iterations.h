@@ -1,6 +1,6 @@
 // The jobs that go on until each signal is done, as the CPU and CUDA kernels receive them.
 //
-// alista_fast/_ops/lasso_kernels.py and repeat_kernels.py fill these fields in order.
+// alista_fast/_ops/lasso_kernels.py and repeat.py fill these fields in order.
 #pragma once
 
 #include "stack/params.h"

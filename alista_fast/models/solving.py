@@ -1,0 +1,103 @@
+"""`Decoder.solve`: as many layers as each signal needs, and a verdict on its code."""
+
+import math
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from alista_fast._ops.classical import lasso
+from alista_fast._ops.engines import ZERO, decode
+from alista_fast._ops.matrices import Matrices
+from alista_fast._ops.penalised import expect_steps
+from alista_fast._ops.precision import code_dtype, real_dtype
+from alista_fast._ops.products import matmul
+from alista_fast._ops.repeat import Rule, Verdict, judge, norm, repeat
+from alista_fast._ops.schedule import ADAPTIVE, NONNEGATIVE, Schedule, State
+from alista_fast.models.arrays import like
+from alista_fast.models.starting import false_alarm_level, safe_step
+
+_STILL = 0.05  # A step this much shorter than the residual gains nothing against the noise.
+_MOST_ACTIVE = 0.75  # of the measurements. With nearly one non-zero for each, any signal fits.
+_NOISE_MARGIN = 1.5
+_UNKNOWN_SNR_DB = 20.0  # The most noise that is assumed where none was stated.
+_EXACT_MARGIN = 10
+
+
+class SolveInfo(NamedTuple):
+    """How `solve` ended. Each field has one entry for each signal.
+
+    Attributes:
+        converged: Whether the code is settled, is sparse, and explains the signal up to its noise.
+        residual: ‖b - Dx‖ / ‖b‖ for the code that was returned.
+        layers: How many layers ran, or how many steps of the lasso.
+    """
+
+    converged: Any
+    residual: Any
+    layers: Any
+
+
+def solve_rows(
+    model: Any, b: Tensor, stages: list[Matrices], max_repeats: int, tolerance: float
+) -> Verdict:
+    """Solves (B, N) signals for atoms of norm 1. The verdict counts all layers as repeats."""
+    rule, D = _rule(model, max_repeats, tolerance), stages[0].D
+    schedule = model.schedule().to(real_dtype(D.dtype))
+    if model.fitted is not None and model.fitted.lasso_penalty is not None:
+        return _by_lasso(b, D, model.fitted.lasso_penalty, schedule, rule, model.engine)
+
+    state, layers = ZERO, model.layers
+    if schedule.flags & ADAPTIVE:
+        *early, (matrices, schedule) = model._parts(stages, schedule)
+        for held, part in early:
+            state = decode(b, held, part, model.engine, state, keep_previous=True)
+    else:
+        x = model._run(b, stages, schedule)
+        state, matrices, schedule = State(x, x), stages[-1], _finishing_layer(stages[-1])
+        layers, rule = layers + 1, rule._replace(most_repeats=rule.most_repeats - 1)
+    found = repeat(b, matrices, schedule, rule, model.engine, state)
+    return found._replace(repeats=found.repeats + layers)
+
+
+def _finishing_layer(matrices: Matrices) -> Schedule:
+    """An adaptive layer, to follow absolute ones. Theirs would stall or blow up if repeated."""
+    gamma = safe_step(matrices).reshape(1)
+    measurements, atoms = matrices.D.shape
+    level = false_alarm_level(measurements, atoms, 1, matrices.D.is_complex())
+    beta, slope = torch.full_like(gamma, 0.5), torch.full_like(gamma, 1.5)
+    return Schedule(gamma, gamma * level, beta, slope, flags=ADAPTIVE)
+
+
+def presented(given: Any, b: Tensor, found: Verdict) -> tuple[Any, SolveInfo]:
+    """The codes and their `SolveInfo`, in the batch shape of `b` and as arrays like `given`."""
+    batch = b.shape[:-1]
+    x = found.x.reshape(*batch, found.x.shape[1]).to(code_dtype(b.dtype, found.x.dtype))
+    fields = found.converged, found.residual, found.repeats
+    return like(given, x), SolveInfo(*(like(given, field.reshape(batch)) for field in fields))
+
+
+def _rule(model: Any, max_repeats: int, tolerance: float) -> Rule:
+    """The rule for the noise that the model was fitted for."""
+    expect_steps("max_repeats", max_repeats)
+    if not 0 <= tolerance < math.inf:
+        raise ValueError(f"tolerance is {tolerance}, but must be finite and not negative")
+    snr_db = None if model.fitted is None else model.fitted.snr_db
+    noise = 10 ** (-(_UNKNOWN_SNR_DB if snr_db is None else snr_db) / 20)
+    misfit = max(_NOISE_MARGIN * noise, _EXACT_MARGIN * float(tolerance))
+    most_active = math.ceil(_MOST_ACTIVE * model.dictionary.measurements)
+    return Rule(int(max_repeats), float(tolerance), _STILL, misfit, most_active)
+
+
+def _by_lasso(
+    b: Tensor, D: Tensor, share: float, schedule: Schedule, rule: Rule, engine: Any
+) -> Verdict:
+    """Solves the lasso at this share of each signal's largest correlation."""
+    penalty = share * matmul(b, D.conj()).abs().amax(-1, keepdim=True).nan_to_num(0, 0)
+    options: Any = {"nonnegative": bool(schedule.flags & NONNEGATIVE), "group_size": schedule.group}
+    x, info = lasso(b, D, penalty, return_info=True, engine=engine, **options)
+    misfit, size = norm(b - matmul(x, D.T)), norm(b)
+    # Each atom in use leaves the penalty in the residual, which is no sign of failure.
+    bias = penalty[:, 0] * (x != 0).sum(-1).sqrt()
+    converged = judge(x, (misfit - bias).relu(), size, rule, info.converged).converged
+    return judge(x, misfit, size, rule)._replace(repeats=info.steps, converged=converged)
