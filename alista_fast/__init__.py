@@ -10,6 +10,7 @@ from alista_fast.models.solving import SolveInfo
 from alista_fast.storage.loading import load
 from alista_fast.theory import recovery_guarantee
 from alista_fast.training.fit import fit
+from alista_fast.training.verdict import FitWarning
 from alista_fast.weights import analytic_weights, coherence, conv_weights
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "LISTACPSS",
     "AdaptiveALISTA",
     "ConvergenceWarning",
+    "FitWarning",
     "LassoInfo",
     "RobustALISTA",
     "SolveInfo",

@@ -10,11 +10,10 @@ from alista_fast._ops.choice import Engine
 from alista_fast._ops.schedule import ADAPTIVE, LOGARITHMIC, NONNEGATIVE, Schedule
 from alista_fast.models.base import Decoder
 from alista_fast.models.dictionary import Stage
-from alista_fast.models.fitted import Fittable
-from alista_fast.models.starting import false_alarm_level, safe_step
+from alista_fast.models.starting import CAUTIOUS, Start, false_alarm_level, safe_step
 
 
-class AdaptiveALISTA(Decoder, Fittable):
+class AdaptiveALISTA(Decoder):
     """ALISTA with momentum and a firm threshold that follows each signal's residual.
 
     Decoding a·b gives a times the code. `functional.adaptive_alista` has the formula.
@@ -67,21 +66,24 @@ class AdaptiveALISTA(Decoder, Fittable):
         return 1 + self.log_excess_slope.exp()
 
     @torch.no_grad()
-    def reset_parameters(self) -> None:
+    def reset_parameters(self, start: Start = CAUTIOUS) -> None:
         """Sets starting values that suit the dictionary."""
         dictionary = self.dictionary
         gamma = torch.empty_like(self.log_gamma)
         for stage, matrices in zip(dictionary.stages, dictionary.matrices()[0], strict=True):
-            gamma[stage.first_layer :] = safe_step(matrices)
+            gamma[stage.first_layer :] = start.step * safe_step(matrices)
         level = false_alarm_level(
             dictionary.measurements, dictionary.atoms, self.group_size, dictionary.is_complex
         )
-        # Early layers let many candidates in gently. Later ones are stricter and less biased.
-        progress = (torch.arange(self.layers, device=gamma.device) / 8).clamp(max=1)
+        progress = (torch.arange(self.layers, device=gamma.device) / start.layers).clamp(max=1)
+        offset, excess_slope, momentum = (
+            early + (late - early) * progress
+            for early, late in (start.level, start.excess_slope, start.momentum)
+        )
         self.log_gamma.copy_(gamma.log())
-        self.log_c.copy_((gamma * (level - 1 + progress)).log())
-        self.log_excess_slope.copy_((0.1 + 0.4 * progress).log())
-        self.beta.fill_(0.5)
+        self.log_c.copy_((gamma * (level + offset)).log())
+        self.log_excess_slope.copy_(excess_slope.log())
+        self.beta.copy_(momentum)
         self.atom_weight = self.fitted = None
 
     def schedule(self) -> Schedule:

@@ -2,6 +2,7 @@
 
 import math
 from statistics import NormalDist
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -10,6 +11,24 @@ from alista_fast._ops.matrices import Matrices
 from alista_fast._ops.products import exact_matmul
 
 _COLUMNS_AT_ONCE = 1024  # G itself may be too large to hold.
+
+
+class Start(NamedTuple):
+    """Starting values of the adaptive layers. Pairs are for the first layer and for late ones."""
+
+    step: float  # as a multiple of `safe_step`
+    level: tuple[float, float]  # the threshold over the step, less `false_alarm_level`
+    excess_slope: tuple[float, float]
+    momentum: tuple[float, float]
+    layers: int  # how many it takes to get from the first values to the late ones
+
+
+# Early layers let many candidates in gently. Later ones are stricter and less biased.
+CAUTIOUS = Start(1.0, (-1.0, 0.0), (0.1, 0.5), (0.5, 0.5), 8)
+# Like an accelerated lasso: for atoms that are nearly alike, and for crowded codes.
+GENTLE = Start(1.0, (-1.3, -0.6), (0.05, 0.05), (0.4, 0.8), 15)
+# Converges fastest, and with the fewest non-zeros, where the problem is easy.
+BOLD = Start(1.15, (-0.8, 0.4), (0.9, 1.3), (0.2, 0.15), 6)
 
 
 def safe_step(matrices: Matrices) -> Tensor:

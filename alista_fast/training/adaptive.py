@@ -1,7 +1,11 @@
-"""How `AdaptiveALISTA` is fitted."""
+"""How `AdaptiveALISTA` is fitted: a search among weights and starting values, then training.
+
+Every candidate is scored untrained, the most promising train briefly, and the best trains on.
+"""
 
 import copy
 import math
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -10,41 +14,151 @@ from tqdm import tqdm
 from alista_fast._ops.specification import rms
 from alista_fast.models.adaptive import AdaptiveALISTA
 from alista_fast.models.dictionary import Stage
-from alista_fast.training.examples import Examples, nmse_db, score
+from alista_fast.models.starting import BOLD, CAUTIOUS, GENTLE
+from alista_fast.training import ranks
+from alista_fast.training.examples import Examples, first
 from alista_fast.training.loop import Group, optimise
-from alista_fast.training.scalars import BATCH, RATE, train_scalars
+from alista_fast.training.scalars import BATCH, dictionary_groups
 
-_LEAST_GAIN_DB = 0.1  # Weights that gain less are not worth their time.
+STEPS = 450
+_RATE = 0.04
+_SCREENED = 6  # candidates that train briefly
+_SCREENING_SHARE = 0.04  # of the steps, for each
+_GLANCE = 512  # held-out examples that score an untrained candidate
+_LEAST_GAIN_DB = 0.1  # Atom weights that gain less are not worth their time.
+_MOST_RESIDUAL = 2.0  # times the signal, for signals that are not sparse
+
+# Small ridges converge fast. Large ones, and D itself, average the noise better.
+_CLEAN_RIDGES = (0.0, 0.003, 0.03)
+_NOISY_RIDGES = (0.003, 0.03, 0.3)
+_SWITCHES = (  # a ridge, the share of the layers that use it, and the ridge of the rest
+    (0.003, 0.5, 0.1),
+    (0.003, 0.5, math.inf),
+    (0.003, 0.75, math.inf),
+    (0.03, 0.75, math.inf),
+    (0.3, 0.75, math.inf),
+)
+
+
+class _Candidate(NamedTuple):
+    """The model at some point of the search."""
+
+    is_unstable: bool
+    loss: float
+    state: dict[str, Any]
+
+    def rank(self) -> tuple[bool, float]:
+        return self.is_unstable, self.loss
 
 
 def train_adaptive(model: AdaptiveALISTA, examples: Examples, steps: int, bar: tqdm) -> None:
-    """Chooses the weights for the noise, and trains from starting values that suit them."""
-    is_clean = examples.noise_db == (math.inf,) and examples.signals is None
-    model.dictionary.configure([Stage(0, 0.0 if is_clean else 0.03)], examples.sparsity)
-    model.reset_parameters()
-    if examples.codes is None:
-        train_scalars(model, examples, steps, bar)
-    else:
-        train_scalars(model, examples, steps // 2, bar)
-        plain, plain_score = copy.deepcopy(model.state_dict()), score(model, examples.held_out)
-        _train_weights(model, examples, steps - steps // 2, bar)
-        if score(model, examples.held_out) > plain_score - _LEAST_GAIN_DB:
-            model.load_state_dict(plain)
-    with torch.no_grad():
-        density = (model.estimates(examples.held_out[0][:, :16]) != 0).float().mean()
-    model.dictionary.configure(model.dictionary.stages, float(density))
+    """Chooses the stages, the starting values and the atom weights, and trains."""
+    search = _Search(model, examples, bar)
+    candidates = search.starts()
+    if brief := int(_SCREENING_SHARE * steps):
+        steps -= brief * len(candidates)
+        candidates = [search.train(candidate, brief) for candidate in candidates]
+    start = min(candidates, key=_Candidate.rank)
+    model.load_state_dict(start.state)
+    best = min(search.record(), search.train(start, steps), key=_Candidate.rank)
+
+    model.load_state_dict(best.state)
+    if model.atom_weight is not None:
+        with torch.no_grad():
+            model.log_c.add_(model.atom_weight.log().mean())
+        model.atom_weight = None
+        if search.record().rank() > (best.is_unstable, best.loss + _LEAST_GAIN_DB):
+            model.load_state_dict(best.state)
+    model.dictionary.configure(model.dictionary.stages, search.density())
 
 
-def _train_weights(model: AdaptiveALISTA, examples: Examples, steps: int, bar: tqdm) -> None:
-    codes = examples.draw(4096)[1].flatten(0, 1) * examples.D.norm(dim=0)
-    sizes = rms(codes.T.reshape(-1, model.group_size * len(codes)))[:, 0]
-    log_weight = -0.5 * (sizes / sizes.max()).clamp(min=1e-4).log()
-    log_weight = (log_weight - log_weight.mean()).requires_grad_()
+class _Search:
+    """Tries candidates out on the model itself."""
 
-    def loss() -> Tensor:
-        model.atom_weight = log_weight.exp().repeat_interleave(model.group_size)
-        signals, codes = examples.draw(BATCH)
-        return nmse_db(model(signals), codes)
+    def __init__(self, model: AdaptiveALISTA, examples: Examples, bar: tqdm) -> None:
+        self.model, self.examples, self.bar = model, examples, bar
+        count = max(1, min(16, 2**20 // examples.D.shape[1]))
+        dense_codes = examples.normal((count, examples.D.shape[1])) / examples.norms.max().item()
+        noise = examples.normal((count, examples.D.shape[0]))
+        self.not_sparse = torch.cat((examples.measure(dense_codes), noise))
 
-    optimise(loss, [Group([*model.parameters(recurse=False), log_weight], RATE)], steps, bar)
-    model.atom_weight = log_weight.detach().exp().repeat_interleave(model.group_size)
+    def starts(self) -> list[_Candidate]:
+        """The best stages for each set of starting values, with atom weights and without."""
+        model, examples = self.model, self.examples
+        weights = [None, *_starting_weights(examples)]
+        kinds = [(start, weight) for weight in weights for start in (CAUTIOUS, GENTLE, BOLD)]
+        found: list[list[_Candidate]] = [[] for _ in kinds]
+        for stages in _plans(model.layers, examples.snr_db):
+            model.dictionary.configure(stages, examples.sparsity)
+            for same_kind, (start, weight) in zip(found, kinds, strict=True):
+                model.reset_parameters(start)
+                model.atom_weight = weight
+                same_kind.append(self.record(_GLANCE))
+                same_kind.sort(key=_Candidate.rank)
+                del same_kind[_SCREENED // len(kinds) :]
+        return [candidate for same_kind in found for candidate in same_kind]
+
+    def train(self, start: _Candidate, steps: int) -> _Candidate:
+        """The candidate after this many steps."""
+        model, examples = self.model, self.examples
+        model.load_state_dict(start.state)
+        parameters: list[Tensor] = list(model.parameters(recurse=False))
+        log_weight = None
+        if model.atom_weight is not None:
+            log_weight = model.atom_weight[:: model.group_size].log().requires_grad_()
+            parameters.append(log_weight)
+
+        def set_weights() -> None:
+            if log_weight is not None:
+                model.atom_weight = log_weight.exp().repeat_interleave(model.group_size)
+
+        def loss() -> Tensor:
+            set_weights()
+            return examples.loss(model, BATCH)
+
+        groups = [Group(parameters, _RATE), *dictionary_groups(model, examples)]
+        try:
+            optimise(loss, groups, steps, self.bar)
+        finally:
+            with torch.no_grad():
+                set_weights()
+        return self.record()
+
+    @torch.no_grad()
+    def record(self, *count: int) -> _Candidate:
+        """The model as it is now."""
+        model, examples, b = self.model, self.examples, self.not_sparse
+        residual = (rms(b - examples.measure(model(b))) / rms(b)).max()
+        is_unstable = not examples.agreed(residual) <= _MOST_RESIDUAL
+        state = copy.deepcopy(model.state_dict())
+        return _Candidate(is_unstable, examples.judge(model, *count), state)
+
+    @torch.no_grad()
+    def density(self) -> float:
+        """The share of non-zeros that the layers really produce, from which an engine is chosen."""
+        estimates = self.model.estimates(first(self.examples.held_out, 32)[0])
+        return self.examples.agreed((estimates != 0).double().mean())
+
+
+def _plans(layers: int, snr_db: float | None) -> list[list[Stage]]:
+    """The stages to choose among. Without noise there is one, which decodes fastest."""
+    if snr_db == math.inf:
+        return [[Stage(0, ridge)] for ridge in _CLEAN_RIDGES]
+    plans = [[Stage(0, ridge)] for ridge in _NOISY_RIDGES]
+    for early, share, late in _SWITCHES:
+        if switch := int(share * layers):
+            plans.append([Stage(0, early), Stage(switch, late)])
+    return plans
+
+
+def _starting_weights(examples: Examples) -> list[Tensor]:
+    """Higher thresholds for the atoms that put less into the signals, if there are any such."""
+    sizes = examples.norms
+    if examples.codes is not None:
+        sizes = sizes * rms(examples.draw(2048)[1].flatten(0, 1).T)[:, 0]
+    sizes = ranks.mean(rms(sizes.view(-1, examples.group_size))[:, 0])
+    if examples.codes is None and sizes[sizes > 0].min() > sizes.max() / 2:
+        return []
+    shares = sizes / rms(sizes)
+    weights = (1 + (0.3 / shares.clamp(min=1e-4)) ** 2) ** 0.25
+    return [weights.repeat_interleave(examples.group_size).to(examples.held_out[1].real.dtype)]

@@ -1,4 +1,4 @@
-"""The signals and codes that a decoder is trained on."""
+"""The signals and codes that a decoder is trained on, and how its error on them is measured."""
 
 import math
 from collections.abc import Callable
@@ -8,20 +8,36 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from alista_fast._ops.precision import real_dtype
-from alista_fast._ops.products import exact_matmul
+from alista_fast._ops.products import exact_matmul, widened
 from alista_fast._ops.specification import rms
 from alista_fast.models.arrays import as_tensor, expect_finite
 from alista_fast.models.base import Decoder, check_sparsity
+from alista_fast.training import ranks
+from alista_fast.training.limits import comfortable_sparsity
 
 # A decoder that has only seen clean signals fails on noisy ones, so unknown noise means all these.
 UNKNOWN_NOISE_DB = (math.inf, 40.0, 30.0, 20.0)
-
+NOISELESS_DB = 100.0  # Noise that is measured as fainter than this is rounding.
 HELD_OUT = 1024  # examples for making choices, and as many again for the score
+
+_UNKNOWN_SPARSITY = (0.2, 1.3)  # the range of each signal's, as multiples of a comfortable one
+# Without this discount, gains on clean signals would outweigh every loss on noisy ones.
+_AMPLE_DB, _WORTH_BEYOND = -60.0, 0.05
+
+Decode = Callable[[Tensor], Tensor]
+Batch = tuple[Tensor, Tensor]
 
 
 class Examples:
-    """Draws batches from its own generator, on the model's device and in its precision."""
+    """Draws batches from its own generator, on the model's device and in its precision.
+
+    Attributes:
+        norms: The atoms' norms, (M,), in float64.
+        sparsity: The share of non-zeros in the codes.
+        snr_db: The signal-to-noise ratio as given or as measured. None means unknown.
+        noise_db: The levels of the noise that `draw` adds.
+        amplitude: The standard deviation of the non-zeros in random codes.
+    """
 
     def __init__(
         self,
@@ -32,53 +48,113 @@ class Examples:
         signals: Any,
         seed: int,
     ) -> None:
-        self.D = model.D.detach().to(model.dictionary.dtype, copy=True)
+        self.D = model.D.detach().to(model.dictionary.dtype)  # This follows a learned D.
+        self.norms = torch.linalg.vector_norm(widened(self.D), dim=0)
+        if not self.norms.any():
+            raise ValueError("D is all zero, so there is nothing to decode")
         self.generator = torch.Generator(self.D.device).manual_seed(seed)
         self.group_size: int = getattr(model, "group_size", 1)
         self.nonnegative: bool = getattr(model, "nonnegative", False)
-        self.codes = self._rows("codes", codes, self.D.shape[1])
-        self.signals = self._rows("signals", signals, self.D.shape[0])
+        self.amplitude = 1.0
+        self.codes = self.rows("codes", codes, self.D.shape[1])
+        self.signals = self.rows("signals", signals, self.D.shape[0])
+        self._is_sparsity_known = sparsity is not None
 
         if self.codes is None:
             if self.signals is not None:
                 raise ValueError("signals were given without their codes")
-            self.sparsity = 0.1 if sparsity is None else sparsity
-            check_sparsity(self.sparsity)
+            if sparsity is None:
+                sparsity = comfortable_sparsity(self.D, self.group_size)
+            check_sparsity(sparsity)
+            self.sparsity = float(sparsity)
         elif sparsity is not None:
             raise ValueError("both sparsity and codes were given, but the codes have their own")
         else:
-            self.sparsity = float((self.codes != 0).float().mean())
-            if self.sparsity == 0:
-                raise ValueError("codes are all zero, so there is nothing to learn from")
-            if self.signals is not None and len(self.signals) != len(self.codes):
-                raise ValueError(
-                    f"there are {len(self.signals)} signals but {len(self.codes)} codes"
-                )
+            if not model.dictionary.is_learned:
+                self.codes = self.codes * (self.norms > 0)
+            self._check_codes(self.codes)
+            self.sparsity = self.agreed((self.codes != 0).double().mean())
 
         if snr_db is not None and not snr_db > -math.inf:
             raise ValueError(f"snr_db is {snr_db}, but must be a number, or math.inf for no noise")
-        self.snr_db = snr_db
-        if snr_db is not None:
-            self.noise_db: tuple[float, ...] = (snr_db,)
-        else:  # Measured signals bring their own noise.
-            self.noise_db = UNKNOWN_NOISE_DB if self.signals is None else (math.inf,)
+        self.snr_db = None if snr_db is None else float(snr_db)
+        self.noise_db = UNKNOWN_NOISE_DB if self.snr_db is None else (self.snr_db,)
+        if self.signals is not None and self.codes is not None:
+            self.noise_db = (math.inf,)  # Measured signals bring their own noise.
+            if snr_db is None and not model.dictionary.is_learned:
+                found = -self.agreed(
+                    median_db(self.signals - self.measure(self.codes), self.signals)
+                )
+                self.snr_db = found if found < NOISELESS_DB else math.inf
         self._parts = _split(0 if self.codes is None else len(self.codes), self.generator)
 
-    def draw(self, count: int) -> tuple[Tensor, Tensor]:
+    def draw(self, count: int) -> Batch:
         """Signals (L, count / L, N) and their codes, for each of the L noise levels."""
         return self._from(self._parts[0], count)
 
     @cached_property
-    def held_out(self) -> tuple[Tensor, Tensor]:
+    def held_out(self) -> Batch:
         """A fixed batch for making choices. `draw` never gives these examples."""
         return self._from(self._parts[1], HELD_OUT)
 
     @cached_property
-    def fresh(self) -> tuple[Tensor, Tensor]:
+    def fresh(self) -> Batch:
         """A fixed batch for the final score alone."""
         return self._from(self._parts[2], HELD_OUT)
 
-    def _from(self, rows: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    def loss(self, decode: Decode, count: int) -> Tensor:
+        """What training minimises, in dB, on a new batch which the processes share."""
+        signals, codes = self.draw(count)
+        errors = _errors(decode(ranks.own_part(signals)), ranks.own_part(codes), codes)
+        return _worth(_in_db(ranks.mean(errors * ranks.count())))
+
+    def judge(self, decode: Decode, count: int = HELD_OUT) -> float:
+        """The same loss on the first `count` held-out examples."""
+        batch = first(self.held_out, count)
+        return self.agreed(_worth(level_scores(decode, batch)))
+
+    def agreed(self, value: Tensor | float) -> float:
+        """A number on which a choice rests, made the same in every process."""
+        return float(ranks.mean(torch.as_tensor(value, dtype=torch.float64, device=self.D.device)))
+
+    def measure(self, codes: Tensor) -> Tensor:
+        """The clean signals of (B, M) codes."""
+        return exact_matmul(codes, self.D.T)
+
+    def normal(self, shape: tuple[int, ...]) -> Tensor:
+        """Standard normal values, which are complex if D is."""
+        return torch.randn(
+            shape, generator=self.generator, dtype=self.D.dtype, device=self.D.device
+        )
+
+    def rows(self, name: str, value: Any, width: int) -> Tensor | None:
+        """Checks an argument of `fit`, and returns it as (B, width)."""
+        if value is None:
+            return None
+        rows = as_tensor(name, value).detach()
+        if rows.ndim == 0 or rows.shape[-1] != width or rows.numel() == 0:
+            raise ValueError(
+                f"{name} has shape {tuple(rows.shape)}, but D has shape {tuple(self.D.shape)}, "
+                f"so it must have (..., {width}) with at least one example, each in a row"
+            )
+        if rows.is_complex() and not self.D.dtype.is_complex:
+            raise TypeError(f"{name} has dtype {rows.dtype}, but D has {self.D.dtype}")
+        expect_finite(name, rows)
+        rows = rows.reshape(-1, width).to(self.D.device, self.D.dtype)
+        expect_finite(f"{name}, in the model's {self.D.dtype},", rows)
+        if not rows.any():
+            raise ValueError(f"{name} are all zero, so there is nothing to learn from")
+        return rows
+
+    def _check_codes(self, codes: Tensor) -> None:
+        if not codes.any():
+            raise ValueError("codes use only zero atoms, so there is nothing to learn from")
+        if self.nonnegative and (least := float(codes.min())) < 0:
+            raise ValueError(f"codes holds {least:g}, but the model has nonnegative=True")
+        if self.signals is not None and len(self.signals) != len(codes):
+            raise ValueError(f"there are {len(self.signals)} signals but {len(codes)} codes")
+
+    def _from(self, rows: Tensor, count: int) -> Batch:
         shape = (len(self.noise_db), count // len(self.noise_db))
         if self.codes is None:
             x = self._random_codes(math.prod(shape))
@@ -88,40 +164,25 @@ class Examples:
             if self.signals is not None:
                 return self.signals[chosen], self.codes[chosen]
             x = self.codes[chosen.flatten()]
-        b = exact_matmul(x, self.D.T).unflatten(0, shape)
+        b = self.measure(x).unflatten(0, shape)
         for signals, snr_db in zip(b, self.noise_db, strict=True):
             if snr_db < math.inf:
-                signals += rms(signals) * 10 ** (-snr_db / 20) * self._normal(signals.shape)
+                signals += rms(signals) * 10 ** (-snr_db / 20) * self.normal(signals.shape)
         return b, x.unflatten(0, shape)
 
     def _random_codes(self, count: int) -> Tensor:
-        groups = count * self.D.shape[1] // self.group_size
-        chance = torch.rand(groups, generator=self.generator, device=self.D.device)
-        active = (chance < self.sparsity).nonzero()[:, 0]
-        values = self._normal((len(active), self.group_size))
-        x = self.D.new_zeros(groups, self.group_size)
-        return x.index_copy_(0, active, values.abs() if self.nonnegative else values).view(
-            count, -1
-        )
-
-    def _normal(self, shape: tuple[int, ...]) -> Tensor:
-        return torch.randn(
-            shape, generator=self.generator, dtype=self.D.dtype, device=self.D.device
-        )
-
-    def _rows(self, name: str, value: Any, width: int) -> Tensor | None:
-        if value is None:
-            return None
-        rows = as_tensor(name, value).detach()
-        if rows.ndim == 0 or rows.shape[-1] != width or rows.numel() == 0:
-            raise ValueError(
-                f"{name} has shape {tuple(rows.shape)}, but D has shape {tuple(self.D.shape)}, "
-                f"so it must have (..., {width}) with at least one example, each in a row"
-            )
-        if rows.is_complex() and not self.D.is_complex():
-            raise TypeError(f"{name} has dtype {rows.dtype}, but D has {self.D.dtype}")
-        expect_finite(name, rows)
-        return rows.reshape(-1, width).to(self.D)
+        groups = self.D.shape[1] // self.group_size
+        chance = torch.rand(count, groups + 1, generator=self.generator, device=self.D.device)
+        share = self.sparsity
+        if not self._is_sparsity_known:
+            low, high = _UNKNOWN_SPARSITY
+            share = share * (low + (high - low) * chance[:, :1])  # type: ignore[assignment]
+        active = (chance[:, 1:] < share).flatten().nonzero()[:, 0]
+        values = self.amplitude * self.normal((len(active), self.group_size))
+        x = values.new_zeros(count * groups, self.group_size)
+        x.index_copy_(0, active, values.abs() if self.nonnegative else values)
+        # A zero atom leaves no trace in the signal, so no decoder could find its coefficient.
+        return x.view(count, -1).mul_(self.norms > 0)
 
 
 def _split(count: int, generator: torch.Generator) -> tuple[Tensor, ...]:
@@ -131,16 +192,50 @@ def _split(count: int, generator: torch.Generator) -> tuple[Tensor, ...]:
     return rows.split([count - 2 * spared, spared, spared]) if spared else (rows, rows, rows)
 
 
+def first(batch: Batch, count: int) -> Batch:
+    """The first `count` examples of a batch, shared evenly among its noise levels."""
+    signals, codes = batch
+    each = count // len(signals)
+    return signals[:, :each], codes[:, :each]
+
+
+def median_db(parts: Tensor, wholes: Tensor) -> Tensor:
+    """The median size of the parts in dB, relative to those wholes that are not zero."""
+    sizes = rms(wholes)
+    return _in_db((rms(parts) / sizes)[sizes > 0].square().median())
+
+
 def nmse_db(estimates: Tensor, codes: Tensor) -> Tensor:
     """The mean over noise levels of the error in dB, each pooled over its (signals, M) codes."""
-    error, energy = (rms(t.flatten(-2)) for t in (estimates - codes, codes))
-    tiny = torch.finfo(real_dtype(codes.dtype)).tiny
-    return 20 * (error.clamp(min=tiny).log10() - energy.clamp(min=tiny).log10()).mean()
+    return _in_db(_errors(estimates, codes, codes)).mean()
 
 
 @torch.no_grad()
-def score(decode: Callable[[Tensor], Tensor], batch: tuple[Tensor, Tensor]) -> float:
-    """`nmse_db` on a batch of signals and codes. NaN counts as the worst."""
+def level_scores(decode: Decode, batch: Batch) -> Tensor:
+    """The error in dB at each noise level, the same in every process. NaN counts as the worst."""
     signals, codes = batch
-    value = float(nmse_db(decode(signals), codes))
-    return math.inf if math.isnan(value) else value
+    errors = ranks.mean(_errors(decode(signals), codes, codes))
+    return _in_db(errors).nan_to_num(math.inf, math.inf)
+
+
+def score(decode: Decode, batch: Batch) -> float:
+    """The mean of `level_scores`."""
+    return float(level_scores(decode, batch).mean())
+
+
+def _errors(estimates: Tensor, codes: Tensor, all_codes: Tensor) -> Tensor:
+    """The squared errors of some codes, as a share of the energy of all."""
+    values = all_codes.flatten(-2)
+    size = rms(values)[..., None]  # Dividing by it first keeps the squares in range.
+    scaled = (estimates - codes) / torch.where(size == 0, 1, size)
+    return torch.linalg.vector_norm(scaled, dim=(-2, -1)).square() / values.shape[-1]
+
+
+def _in_db(share: Tensor) -> Tensor:
+    return 10 * share.clamp(min=torch.finfo(share.dtype).tiny).log10()
+
+
+def _worth(scores: Tensor) -> Tensor:
+    if len(scores) > 1:
+        scores = scores.maximum(_AMPLE_DB + _WORTH_BEYOND * (scores - _AMPLE_DB))
+    return scores.mean()

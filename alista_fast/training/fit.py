@@ -1,25 +1,29 @@
 """`fit`, which hands each family of models to its recipe."""
 
-from collections.abc import Callable
+import copy
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from numbers import Integral
 from typing import Any
 
+import torch
 from torch import nn
 from tqdm import tqdm
 
 from alista_fast.models.adaptive import AdaptiveALISTA
 from alista_fast.models.alista import ALISTA
 from alista_fast.models.base import Decoder
-from alista_fast.models.fitted import Fitted
-from alista_fast.training.adaptive import train_adaptive
-from alista_fast.training.examples import Examples, score
+from alista_fast.training import adaptive, ranks, verdict
+from alista_fast.training.examples import Examples
 from alista_fast.training.loop import progress_bar
 from alista_fast.training.scalars import STEPS, train_alista
+from alista_fast.training.survey import examples_like
 
 Recipe = Callable[[Any, Examples, int, tqdm], None]
 
 # Each family's recipe, and its default number of steps.
 _RECIPES: dict[type[Decoder], tuple[Recipe, int]] = {
-    AdaptiveALISTA: (train_adaptive, STEPS),
+    AdaptiveALISTA: (adaptive.train_adaptive, adaptive.STEPS),
     ALISTA: (train_alista, STEPS),
 }
 
@@ -37,30 +41,59 @@ def fit(
 ) -> Any:
     """Trains a model afresh, in place, and returns it.
 
+    Its score on fresh data is kept in `model.fitted`, and a `FitWarning` says if that is poor.
+
     Args:
-        model: A model, or a dictionary D, which is short for `AdaptiveALISTA(D)`.
+        model: A model, or a dictionary D, which is short for `AdaptiveALISTA(D)`. If the
+            model is wrapped in `DistributedDataParallel`, its processes share the work.
         sparsity: The fraction of non-zeros in the codes, which are then drawn as normal values.
+            With nothing to go by, the model is trained on the range that D can recover.
         snr_db: The signal-to-noise ratio in dB. `math.inf` means no noise. Left out, it means
             unknown, and the model is trained on a mix from none to 20 dB.
         codes: Example codes, (..., M), in place of `sparsity`.
-        signals: The measurements of `codes`, (..., N), if they are known.
+        signals: The measurements of `codes`, (..., N), if they are known. Without `codes`, the
+            sparsity, noise and scale are estimated from them.
         seed: The same seed gives the same model. No global random state is read or changed.
         steps: How many optimiser steps to take, in place of the model's default.
         progress: Whether to show a progress bar. By default, only on a terminal.
     """
-    if not isinstance(model, nn.Module):
-        model = AdaptiveALISTA(model)
+    with torch.inference_mode(False):
+        if not isinstance(model, nn.Module):
+            model = AdaptiveALISTA(model)
+        with ranks.unwrapped(model) as decoder:
+            recipe, steps = _recipe(decoder, steps)
+            if not isinstance(seed, Integral):
+                raise TypeError(f"seed is {seed!r}, but must be a whole number")
+            if codes is None and signals is not None:
+                examples = examples_like(decoder, sparsity, snr_db, signals, int(seed))
+            else:
+                examples = Examples(decoder, sparsity, snr_db, codes, signals, int(seed))
+            with _restored_on_failure(decoder), progress_bar(steps, progress) as bar:
+                recipe(decoder, examples, steps, bar)
+                ranks.adopt_first(decoder)
+                messages = verdict.conclude(decoder, examples)
+            verdict.warn(messages)
+    return model
+
+
+def _recipe(model: nn.Module, steps: int | None) -> tuple[Recipe, int]:
     family = next((kind for kind in type(model).__mro__ if kind in _RECIPES), None)
     if family is None:
         raise TypeError(
             f"model is a {type(model).__name__}, but must be one of alista_fast's, or D"
         )
     recipe, default_steps = _RECIPES[family]
-    steps = default_steps if steps is None else steps
-    if not isinstance(steps, int) or steps < 1:
+    if steps is not None and (not isinstance(steps, Integral) or steps < 1):
         raise ValueError(f"steps is {steps!r}, but must be a whole number of at least 1")
-    examples = Examples(model, sparsity, snr_db, codes, signals, seed)
-    with progress_bar(steps, progress) as bar:
-        recipe(model, examples, steps, bar)
-    model.fitted = Fitted(score(model, examples.fresh), examples.sparsity, examples.snr_db)
-    return model
+    return recipe, default_steps if steps is None else int(steps)
+
+
+@contextmanager
+def _restored_on_failure(model: nn.Module) -> Iterator[None]:
+    """An error or Ctrl-C must not leave the model in the middle of a search."""
+    before = copy.deepcopy(model.state_dict())
+    try:
+        yield
+    except BaseException:
+        model.load_state_dict(before)
+        raise

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from alista_fast.training import ranks
+
 
 class Group(NamedTuple):
     """Parameters that share a learning rate."""
@@ -18,6 +20,7 @@ class Group(NamedTuple):
 
 def progress_bar(steps: int, shown: bool | None) -> tqdm:
     """A bar for `optimise` to advance. With `shown=None` only a terminal shows it."""
+    shown = shown if ranks.is_first() else False
     return tqdm(total=steps, desc="fit", unit="step", disable=None if shown is None else not shown)
 
 
@@ -40,10 +43,12 @@ def optimise(loss: Callable[[], Tensor], groups: Sequence[Group], steps: int, ba
         betas=(0.9, 0.99),
         fused=not any(p.is_complex() for p in parameters) or None,
     )
+    ranks.equalise(flat)
     for step in range(steps):
         with torch.enable_grad():
             value = loss()
         gradients = torch.autograd.grad(value, parameters, materialize_grads=True)
+        gradients = tuple(map(ranks.mean, gradients))
         # One signal that the layers blew up on must not throw them off course.
         norm = torch.nn.utils.get_total_norm(gradients, foreach=True)
         for alias, gradient in zip(flat, gradients, strict=True):

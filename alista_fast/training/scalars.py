@@ -1,13 +1,12 @@
 """Trains the few scalars of a decoder's layers, all layers at once."""
 
 import torch
-from torch import Tensor
 from tqdm import tqdm
 
 from alista_fast._ops.specification import rms
 from alista_fast.models.alista import ALISTA
 from alista_fast.models.base import Decoder
-from alista_fast.training.examples import Examples, nmse_db
+from alista_fast.training.examples import Examples
 from alista_fast.training.loop import Group, optimise
 
 STEPS = 600
@@ -19,17 +18,11 @@ _RANGE_SAMPLES = 4096
 
 def train_scalars(model: Decoder, examples: Examples, steps: int, bar: tqdm) -> None:
     """Trains the model from the values that it has."""
-
-    def loss() -> Tensor:
-        signals, codes = examples.draw(BATCH)
-        return nmse_db(model(signals), codes)
-
-    optimise(
-        loss,
-        [Group(list(model.parameters(recurse=False)), RATE), *dictionary_groups(model, examples)],
-        steps,
-        bar,
-    )
+    groups = [
+        Group(list(model.parameters(recurse=False)), RATE),
+        *dictionary_groups(model, examples),
+    ]
+    optimise(lambda: examples.loss(model, BATCH), groups, steps, bar)
 
 
 def dictionary_groups(model: Decoder, examples: Examples) -> list[Group]:

@@ -7,6 +7,8 @@ import alista_fast as af
 from alista_fast.models.fitted import Fitted
 from bench.problems import gaussian_dictionary, measure, sparse_codes
 
+pytestmark = pytest.mark.filterwarnings("ignore::alista_fast.FitWarning")
+
 D = gaussian_dictionary(24, 48)
 
 
