@@ -17,13 +17,14 @@ class PlainLayers(nn.Module):
         self.firsts = {stage.first_layer: i for i, stage in enumerate(model.dictionary.stages)}
         self.weights = [stage.W.conj().resolve_conj().contiguous() for stage in stages]
         self.grams = [stages[0].D.T @ W for W in self.weights]
-        self.layers = model.layers
-        for name in names:
-            setattr(self, name, nn.Parameter(getattr(model, name).detach().clone()))
+        # One tensor for each scalar, so that every layer compiles to the same kernel.
+        layers = zip(*(getattr(model, name).detach() for name in names), strict=True)
+        self.scalars = [[nn.Parameter(value.clone()) for value in layer] for layer in layers]
+        self.flat = nn.ParameterList(value for layer in self.scalars for value in layer)
 
     def forward(self, b):
         x = previous = None
-        for k, scalars in enumerate(zip(*self.parameters(), strict=True)):
+        for k, scalars in enumerate(self.scalars):
             if k in self.firsts:
                 c, gram = b @ self.weights[self.firsts[k]], self.grams[self.firsts[k]]
             u = c if x is None else torch.addmm(c, x, gram, alpha=-1)
