@@ -15,18 +15,20 @@ class PlainLayers(nn.Module):
         super().__init__()
         stages, self.inverse_norms = model.dictionary.matrices()
         self.firsts = {stage.first_layer: i for i, stage in enumerate(model.dictionary.stages)}
-        self.weights = [stage.W.conj().resolve_conj().contiguous() for stage in stages]
-        self.grams = [stages[0].D.T @ W for W in self.weights]
+        weights = [stage.W.conj().resolve_conj().contiguous() for stage in stages]
+        self.matrices = [(W, stages[0].D.T @ W) for W in weights]
         # One tensor for each scalar, so that every layer compiles to the same kernel.
         layers = zip(*(getattr(model, name).detach() for name in names), strict=True)
         self.scalars = [[nn.Parameter(value.clone()) for value in layer] for layer in layers]
         self.flat = nn.ParameterList(value for layer in self.scalars for value in layer)
 
-    def forward(self, b):
+    def forward(self, b, matrices=None):
+        """`matrices` replaces each stage's W and G."""
         x = previous = None
         for k, scalars in enumerate(self.scalars):
             if k in self.firsts:
-                c, gram = b @ self.weights[self.firsts[k]], self.grams[self.firsts[k]]
+                W, gram = (matrices or self.matrices)[self.firsts[k]]
+                c = b @ W
             u = c if x is None else torch.addmm(c, x, gram, alpha=-1)
             x, previous = self.layer(k, x, previous, u, *scalars), x
         return x if self.inverse_norms is None else x * self.inverse_norms

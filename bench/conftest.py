@@ -1,15 +1,20 @@
-"""The benchmarks' device option, and the summary of ratios.
+"""The benchmarks' options, and the summary of ratios.
 
-Cases that do the same job share a `benchmark.group`. `extra_info["role"]` is "ours" or "baseline".
-A case that times only part of the job says how much in `extra_info["share_of_work"]`, and any
-case may give `extra_info["peak_bytes"]`.
+Cases that do the same job share a `benchmark.group`, and say the rest in `extra_info`:
+
+    role            "ours", "baseline", or "engine" for ours with one engine forced
+    label           what to call the case in the summary
+    share_of_work   how much of the job it timed, if not all
+    peak_bytes      the memory that it added
+    floor_seconds   the least time that the method allows on this machine
+    tail            whether to report the 99th percentile
 """
-
-from collections import defaultdict
 
 import pytest
 import torch
 
+from bench import summary
+from bench.limits import limits
 from bench.measure import describe_machine
 
 _FINISHED = pytest.StashKey[list]()
@@ -17,6 +22,8 @@ _FINISHED = pytest.StashKey[list]()
 
 def pytest_addoption(parser):
     parser.addoption("--device", default="cpu", help="where the benchmarks run: cpu or cuda")
+    parser.addoption("--plot", help="a picture to draw the summary in")
+    parser.addoption("--shape-seed", type=int, default=0, help="draws the sweep's random shapes")
 
 
 @pytest.fixture(scope="session")
@@ -30,28 +37,21 @@ def _remember(request):
         request.config.stash.setdefault(_FINISHED, []).append(request.getfixturevalue("benchmark"))
 
 
-def seconds(case):
-    return case.stats.stats.median / case.extra_info.get("share_of_work", 1)
-
-
 @pytest.hookimpl(trylast=True)
 def pytest_terminal_summary(terminalreporter, config):
-    groups = defaultdict(lambda: defaultdict(list))
-    for case in config.stash.get(_FINISHED, []):
-        if case.stats:
-            groups[case.group][case.extra_info.get("role")].append(case)
-    if not groups:
+    rows = summary.rows(case for case in config.stash.get(_FINISHED, []) if case.stats)
+    if not rows:
         return
-    terminalreporter.section("medians, and ratios to the fastest baseline")
-    terminalreporter.line(describe_machine(torch.device(config.getoption("--device"))))
-    for group, roles in groups.items():
-        best = min(roles["baseline"], key=seconds, default=None)
-        for case in roles["ours"]:
-            line = f"{group:<52} {seconds(case) * 1e3:10.3f} ms"
-            if best:
-                line += f" {seconds(best) / seconds(case):7.1f}x"
-                sizes = [other.extra_info.get("peak_bytes") for other in roles["baseline"]]
-                if (ours := case.extra_info.get("peak_bytes")) and all(sizes):
-                    line += f"  {ours / min(sizes):.2f} of the memory"
-                line += f"  over {best.name} at {seconds(best) * 1e3:.3f} ms"
-            terminalreporter.line(line)
+    device = torch.device(config.getoption("--device"))
+    machine = describe_machine(device)
+    terminalreporter.section("medians, and ratios to the fastest peer")
+    terminalreporter.line(machine)
+    if device.type == "cpu":
+        terminalreporter.line(
+            f"one core's peaks: {2 * limits().multiply_adds / 1e9:.0f} GFLOP/s in float32, "
+            f"{limits().l2_bytes / 1e9:.0f} GB/s from L2"
+        )
+    for line in summary.table(rows):
+        terminalreporter.line(line)
+    if path := config.getoption("--plot"):
+        summary.plot(rows, machine, path)

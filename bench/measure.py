@@ -1,14 +1,16 @@
 """Timing and memory, measured the same way for every benchmark."""
 
 import ctypes
-import gc
 import platform
 import re
+import timeit
 from pathlib import Path
 
 import torch
 
 from alista_fast._ops.native import backend_name
+
+_SECONDS_PER_CASE = 0.4
 
 
 def time_case(benchmark, group, role, device, work):
@@ -19,16 +21,24 @@ def time_case(benchmark, group, role, device, work):
         torch.cuda.synchronize(device)
 
     timed = finished if device.type == "cuda" else work
-    for _ in range(3):
-        timed()
+    timed()
+    once = timeit.timeit(timed, number=1)
+    rounds = min(5000, max(3, round(_SECONDS_PER_CASE / once)))
     benchmark.group, benchmark.extra_info["role"] = group, role
-    benchmark(timed)
+    benchmark.pedantic(timed, rounds=rounds, warmup_rounds=rounds // 4)
+
+
+def compare(benchmark, group, kind, device, work):
+    """Times one contender and measures its memory. `kind` is "ours", an engine, or a peer."""
+    role = {"ours": "ours", "fused": "engine", "stepwise": "engine"}.get(kind, "baseline")
+    time_case(benchmark, group, role, device, work)
+    benchmark.extra_info["label"] = kind
+    if role != "engine":
+        benchmark.extra_info["peak_bytes"] = peak_bytes(work, device)
 
 
 def peak_bytes(work, device):
     """The most memory that `work` adds, the kernels' own scratch included. Needs glibc on a CPU."""
-    work()
-    gc.collect()
     if device.type == "cuda":
         torch.cuda.reset_peak_memory_stats(device)
         before = torch.cuda.memory_allocated(device)
@@ -39,7 +49,7 @@ def peak_bytes(work, device):
     Path("/proc/self/clear_refs").write_text("5")
     before = _status("VmRSS")
     work()
-    return _status("VmHWM") - before
+    return max(0, _status("VmHWM") - before)
 
 
 def _status(field):

@@ -1,9 +1,15 @@
 """The paper's standard problem, drawn afresh or read from the authors' files."""
 
+import math
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import torch
+
+import alista_fast as af
+
+FAMILIES = {"ALISTA": af.ALISTA, "adaptive": af.AdaptiveALISTA}
 
 
 def gaussian_dictionary(rows=250, atoms=500, seed=0):
@@ -22,6 +28,13 @@ def measure(x, D, snr_db=float("inf"), seed=2):
     b = x @ D.T
     noise = torch.randn(b.shape, dtype=b.dtype, generator=torch.Generator().manual_seed(seed))
     return b + noise * b.std(-1, keepdim=True) * 10 ** (-snr_db / 20)
+
+
+@cache
+def fitted(family, device):
+    """One of `FAMILIES`, fitted to the standard problem without noise. Do not change it."""
+    model = FAMILIES[family](gaussian_dictionary().to(device))
+    return af.fit(model, sparsity=0.1, snr_db=math.inf, progress=False)
 
 
 def authors_problem(folder):

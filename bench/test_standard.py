@@ -1,29 +1,18 @@
 """The paper's standard problem, 16 layers in float32, through the modules."""
 
 import math
-from functools import cache
 
 import pytest
 import torch
 
 import alista_fast as af
 from bench.baselines import as_baseline
-from bench.measure import peak_bytes, time_case
-from bench.problems import gaussian_dictionary, nmse_db, sparse_codes
+from bench.limits import floor_seconds
+from bench.measure import compare
+from bench.problems import FAMILIES, fitted, nmse_db, sparse_codes
 
-FAMILIES = {"ALISTA": af.ALISTA, "adaptive": af.AdaptiveALISTA}
 each_family = pytest.mark.parametrize("family", FAMILIES)
 each_kind = pytest.mark.parametrize("kind", ["ours", "eager", "compiled"])
-
-
-@cache
-def fitted(family, device):
-    model = FAMILIES[family](gaussian_dictionary().to(device))
-    return af.fit(model, sparsity=0.1, snr_db=math.inf, progress=False)
-
-
-def role(kind):
-    return "ours" if kind == "ours" else "baseline"
 
 
 @each_kind
@@ -35,9 +24,10 @@ def test_decoding(benchmark, device, family, batch, kind):
     decoder = as_baseline(model, kind)
     x = sparse_codes(batch).to(device)
     b = x @ model.D.T
-    time_case(
-        benchmark, f"{family} decoding, batch {batch}", role(kind), device, lambda: decoder(b)
-    )
+    compare(benchmark, f"{family} decoding, batch {batch}", kind, device, lambda: decoder(b))
+    benchmark.extra_info["tail"] = batch == 1
+    if device.type == "cpu" and kind == "ours":
+        benchmark.extra_info["floor_seconds"] = floor_seconds(model, b)
     assert nmse_db(decoder(b), model(b)) < -30
 
 
@@ -52,8 +42,7 @@ def test_forward_and_backward(benchmark, device, family, kind):
     def step():
         return torch.autograd.grad(decoder(b), scalars, x, materialize_grads=True)
 
-    time_case(benchmark, f"{family} forward and backward, batch 64", role(kind), device, step)
-    benchmark.extra_info["peak_bytes"] = peak_bytes(step, device)
+    compare(benchmark, f"{family} forward and backward, batch 64", kind, device, step)
     assert all(gradient.isfinite().all() for gradient in step())
 
 
@@ -62,7 +51,7 @@ def test_forward_and_backward(benchmark, device, family, kind):
 def test_fit(benchmark, device, family, engine):
     D = fitted(family, device).D
     benchmark.group = f"{family} fit"
-    benchmark.extra_info["role"] = "ours" if engine == "auto" else "baseline"
+    benchmark.extra_info.update(role="ours" if engine == "auto" else "baseline", label=engine)
     model = benchmark.pedantic(
         lambda: af.fit(
             FAMILIES[family](D, engine=engine), sparsity=0.1, snr_db=math.inf, progress=False

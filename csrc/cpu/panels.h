@@ -20,6 +20,12 @@ struct Panel {
   ALISTA_INLINE Vector<T> read(const T* start, int vector) const {
     return kVectors == 1 ? load_first(start, width) : load(start + offset(vector));
   }
+  // The same, with zeros in the lanes that an earlier vector has covered.
+  ALISTA_INLINE Vector<T> read_once(const T* start, int vector) const {
+    Vector<T> lanes;
+    for (int lane = 0; lane < kLanes<T>; ++lane) lanes[lane] = lane;
+    return lanes < T(vector * kLanes<T> - offset(vector)) ? Vector<T>{} : read(start, vector);
+  }
   // Writes a scratch row, and leaves zeros in its padding.
   ALISTA_INLINE void write(T* start, const Vector<T> (&vectors)[kVectors]) const {
     store(start + (kVectors - 1) * kLanes<T>, Vector<T>{});

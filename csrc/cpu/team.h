@@ -93,25 +93,11 @@ struct CoreTeam {
   }
 
   // out[i] = matrix[i, :] . vector for the listed rows, and 0 for the others.
-  __attribute__((noinline)) static void dot_rows(T* out, Matrix<T> matrix, const T* vector,
-                                                 RowList rows) {
-    constexpr int kAtOnce = 4;  // Enough sums in flight to keep up with the L2 cache.
+  static void dot_rows(T* out, Matrix<T> matrix, const T* vector, RowList rows) {
     each(matrix.width, [&](int i) { store(out + i, Lanes{}); });
-    const int end = (matrix.width - 1) / kStep * kStep;
-    for (int j = 0; j < rows.count; j += kAtOnce) {
-      int index[kAtOnce];
-      Lanes sums[kAtOnce] = {};
-      for (int r = 0; r < kAtOnce; ++r) index[r] = rows[lesser(j + r, rows.count - 1)];
-      each(end, [&](int i) {
-        ALISTA_UNROLL for (int r = 0; r < kAtOnce; ++r) {
-          sums[r] = multiply_add(load(matrix.row(index[r]) + i), load(vector + i), sums[r]);
-        }
-      });
-      ALISTA_UNROLL for (int r = 0; r < kAtOnce; ++r) {
-        const Lanes tail = load_first(matrix.row(index[r]) + end, matrix.width - end);
-        out[index[r]] = sum_lanes(multiply_add(tail, load(vector + end), sums[r]));
-      }
-    }
+    for_panels<T, kRegisters == 32 ? 16 : 12>(matrix.width, rows.reversed, [&](auto panel) {
+      dot_panel(panel, out, matrix, vector, rows);
+    });
   }
 
  private:
@@ -121,15 +107,39 @@ struct CoreTeam {
                                                        RowList rows) {
     Lanes sums[kVectors];
     ALISTA_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] = panel.read(from + panel.column, v);
-    const int step = rows.reversed ? -1 : 1;
-    for (int left = rows.count, j = rows.reversed ? left - 1 : 0; left > 0; --left, j += step) {
-      const T* start = matrix.row(rows.indices[j]) + panel.column;
-      const Lanes factor = splat<Lanes>(x[rows.indices[j]]);
+    for_rows(rows, [&](int row) {
+      const T* start = matrix.row(row) + panel.column;
+      const Lanes factor = splat<Lanes>(x[row]);
       ALISTA_UNROLL for (int v = 0; v < kVectors; ++v) {
         sums[v] = multiply_subtract(factor, panel.read(start, v), sums[v]);
       }
-    }
+    });
     panel.write(out + panel.column, sums);
+  }
+
+  template <int kVectors>
+  __attribute__((noinline)) static void dot_panel(Panel<T, kVectors> panel, T* out,
+                                                  Matrix<T> matrix, const T* vector, RowList rows) {
+    Lanes factors[kVectors];
+    ALISTA_UNROLL for (int v = 0; v < kVectors; ++v) {
+      factors[v] = panel.read_once(vector + panel.column, v);
+    }
+    for_rows(rows, [&](int row) {
+      const T* start = matrix.row(row) + panel.column;
+      Lanes sums[2] = {};
+      ALISTA_UNROLL for (int v = 0; v < kVectors; ++v) {
+        sums[v % 2] = multiply_add(factors[v], panel.read(start, v), sums[v % 2]);
+      }
+      out[row] += sum_lanes(sums[0] + sums[1]);
+    });
+  }
+
+  template <class Body>
+  ALISTA_INLINE static void for_rows(RowList rows, Body&& body) {
+    const int step = rows.reversed ? -1 : 1;
+    for (int left = rows.count, j = rows.reversed ? left - 1 : 0; left > 0; --left, j += step) {
+      body(rows.indices[j]);
+    }
   }
 
   ALISTA_INLINE static int count_bits(unsigned bits) {

@@ -73,11 +73,11 @@ class BlockTeam {
     return count;
   }
 
-  // `value` may read any entry that was written before the last `find`.
+  // `value` may read any entry that was written before the last `find`. Like any pass, this
+  // leaves each entry of `out` with its owner until the next barrier.
   template <class Value>
   ALISTA_DEVICE static void gather(T* out, int count, Value&& value) {
     each(count, [&](int j) { out[j] = value(j); });
-    __syncthreads();  // Every warp reads all of `out`.
   }
 
   // Each warp counts for itself, so that a search can repeat this without a barrier.

@@ -239,7 +239,8 @@ struct Layer {
     team.gather(candidates, count, [&](int j) { return magnitude(row[indices[j]]); });
     V peak{};
     team.each(count, [&](int j) { peak = greater(peak, team.get(candidates + j)); });
-    return selection_cutoff(floor, team.max(peak), keep,
+    const T largest = team.max(peak);  // Its barrier also lets everyone read all the candidates.
+    return selection_cutoff(floor, largest, keep,
                             [&](T level) { return team.count_above(candidates, count, level); });
   }
 };

@@ -7,9 +7,6 @@ import sys
 
 from buildtools.graph import ROOT
 
-# The only caller of `gather` goes on to a reduction, whose barrier does the same work.
-REDUNDANT = "Every warp reads all of `out`"
-
 
 def lines_with(text):
     return {
@@ -32,4 +29,4 @@ def test_the_stack_fails_without_each_barrier_that_it_needs():
     assert outcomes.pop("none") == "unchanged"
     assert set(outcomes) >= lines_with("__sync")
     unnoticed = {barrier for barrier, outcome in outcomes.items() if outcome == "unchanged"}
-    assert unnoticed == lines_with(REDUNDANT)
+    assert not unnoticed
