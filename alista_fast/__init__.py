@@ -1,6 +1,7 @@
 """Fast learned sparse recovery: ALISTA on fused CPU and CUDA kernels."""
 
 from alista_fast import functional, reference
+from alista_fast._ops.operators import LinearOperator
 from alista_fast.classical import ConvergenceWarning, LassoInfo, fista, ista, lasso
 from alista_fast.models.adaptive import AdaptiveALISTA
 from alista_fast.models.alista import ALISTA
@@ -22,6 +23,7 @@ __all__ = [
     "ConvergenceWarning",
     "FitWarning",
     "LassoInfo",
+    "LinearOperator",
     "RobustALISTA",
     "SolveInfo",
     "TiLISTA",

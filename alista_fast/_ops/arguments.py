@@ -9,13 +9,18 @@ from torch import Tensor
 from alista_fast._ops.checks import (
     expect,
     expect_counts,
+    expect_finite,
     expect_signals,
+    expect_stack,
     expect_structure,
     expect_tensor,
+    is_at_hand,
 )
 from alista_fast._ops.choice import Engine, check_engine
 from alista_fast._ops.engines import decode
+from alista_fast._ops.linear_maps import Map, is_matrix
 from alista_fast._ops.matrices import Matrices, fuse
+from alista_fast._ops.operators import LinearOperator
 from alista_fast._ops.precision import code_dtype, in_precision, real_dtype, working_dtype
 from alista_fast._ops.schedule import NONNEGATIVE, Schedule, State
 
@@ -23,23 +28,42 @@ from alista_fast._ops.schedule import NONNEGATIVE, Schedule, State
 class Problem:
     """The signals and matrices of one call. The other arguments are checked against them."""
 
-    def __init__(self, b: Tensor, D: Tensor, W: Tensor, gram: Tensor | None) -> None:
+    def __init__(self, b: Tensor, D: Map, W: Map, gram: Tensor | None) -> None:
         expect_tensor("b", b)
-        expect_tensor("D", D)
-        if D.ndim != 2 or 0 in D.shape:
+        if not isinstance(D, LinearOperator):
+            expect_tensor("D", D)
+        if len(D.shape) < 2 or 0 in D.shape[-2:]:
             raise ValueError(f"D has shape {tuple(D.shape)}, but must have (N, M), both positive")
-        measurements, self.atoms = D.shape
+        measurements, self.atoms = D.shape[-2:]
         expect_signals(b, measurements, self.atoms)
         self.dtype, self.device = working_dtype(D.dtype), D.device
         self.real_dtype = real_dtype(self.dtype)
         self.code_dtype = code_dtype(b.dtype, self.dtype)
         self.batch_shape = b.shape[:-1]
         self.b = self.checked("b", b, b.shape).reshape(-1, measurements)
-        D, W = self.checked("D", D, D.shape), self.checked("W", W, D.shape)
-        fused = None
+        self.matrices = Matrices(self._map("D", D, b), self._map("W", W, b))
         if gram is not None:
-            fused = fuse(D, W, self.checked("gram", gram, (self.atoms, self.atoms)))
-        self.matrices = Matrices(D, W, fused)
+            if not (is_matrix(D) and is_matrix(W)):
+                raise ValueError("gram was given, but D and W are not one (N, M) matrix each")
+            gram = self.checked("gram", gram, (self.atoms, self.atoms))
+            self.matrices = self.matrices._replace(fused=fuse(*self.matrices[:2], gram))
+
+    def _map(self, name: str, given: Map, b: Tensor) -> Map:
+        """Checks D or W, and returns it in a form of `linear_maps`."""
+        shape = (b.shape[-1], self.atoms)
+        if isinstance(given, LinearOperator):
+            expect(name, given, shape, self.dtype, self.device)
+            return given
+        expect_tensor(name, given)
+        if given.ndim > 2:
+            expect_stack(name, given, b, shape)
+        matrix = self.checked(name, given, (*given.shape[:-2], *shape))
+        if is_at_hand(matrix):
+            expect_finite(name, matrix)
+        elif name == "D" and matrix.ndim == 2:
+            # The fused engine reads only some of G, so it could miss a NaN in D.
+            self.b = torch.where(matrix.isfinite().all(), self.b, torch.nan)
+        return matrix if matrix.ndim == 2 else matrix.flatten(0, -3)
 
     def checked(self, name: str, tensor: Tensor, shape: Any, real: bool = False) -> Tensor:
         """The tensor in the working precision, if that takes no choice between precisions."""

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterable
 from numbers import Integral
+from typing import Any
 
 import torch
 from torch import Tensor
 
 
 def expect(
-    name: str, tensor: Tensor, shape: tuple[int, ...], dtype: torch.dtype, device: torch.device
+    name: str, tensor: Any, shape: tuple[int, ...], dtype: torch.dtype, device: torch.device
 ) -> None:
-    """Raises unless `tensor` has this shape, dtype and device."""
+    """Raises unless a tensor or an operator has this shape, dtype and device."""
     if tensor.shape != shape:
         raise ValueError(f"{name} has shape {tuple(tensor.shape)}, but must have {tuple(shape)}")
     if tensor.dtype != dtype:
@@ -40,6 +41,42 @@ def expect_signals(b: Tensor, measurements: int, atoms: int) -> None:
         f"b has shape {tuple(b.shape)}, but D has shape {(measurements, atoms)}, "
         f"so b must have (..., {measurements}){hint}"
     )
+
+
+def expect_stack(name: str, matrices: Tensor, b: Tensor, shape: tuple[int, ...]) -> None:
+    """Raises unless there is a matrix for all signals, for each, or for each last axis of them."""
+    batch = tuple(b.shape[:-1])
+    shapes = [(*leading, *shape) for leading in ((), batch, (*batch[:-1], 1)[: len(batch)])]
+    if not any(matrices.ndim == len(each) and matrices.shape == each for each in shapes):
+        hint = ". Is it transposed?" if matrices.shape[-2:] == tuple(shape)[::-1] else ""
+        raise ValueError(
+            f"{name} has shape {tuple(matrices.shape)}, but b has shape {tuple(b.shape)}, "
+            f"so it must have {' or '.join(map(str, dict.fromkeys(shapes)))}{hint}"
+        )
+
+
+def expect_finite(name: str, tensor: Tensor) -> None:
+    """Raises if the tensor holds NaN or infinity, and says where."""
+    # A sum is far quicker than a test of each value, and only overflow makes it a false alarm.
+    if tensor.is_meta or tensor.detach().sum().isfinite() or (finite := tensor.isfinite()).all():
+        return
+    index = tuple((~finite).nonzero()[0].tolist())
+    raise ValueError(f"{name} holds {tensor[index].item()} at {index}, but must be finite")
+
+
+def can_read(tensor: Tensor) -> bool:
+    """Whether Python may branch on the tensor's values, which it may not while they are traced."""
+    return not (
+        torch.compiler.is_compiling()
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._len_torch_dispatch_stack()
+        or tensor.is_meta
+    )
+
+
+def is_at_hand(tensor: Tensor) -> bool:
+    """Whether the values can be read without making a GPU wait."""
+    return tensor.is_cpu and can_read(tensor)
 
 
 def expect_groups(group_size: int, atoms: int) -> None:

@@ -3,20 +3,18 @@
 Signals and codes have one batch axis here, and everything has one precision and device.
 """
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor
 
 from alista_fast._ops import specification
 from alista_fast._ops.choice import Engine, needs_reference, prefers_fused
+from alista_fast._ops.linear_maps import Multiply, analyse, is_matrix, synthesise
 from alista_fast._ops.matrices import Matrices, fuse
+from alista_fast._ops.precision import without_autocast
 from alista_fast._ops.products import matmul
 from alista_fast._ops.real_form import complex_rows, real_rows, real_schedule
 from alista_fast._ops.schedule import LOOKAHEAD, WIDE_PRODUCT, Correlate, Schedule, State
 from alista_fast._ops.stack_kernels import stack
-
-Multiply = Callable[[Tensor, Tensor], Tensor]
 
 _NO_MATRICES = (None, None, None)
 ZERO = State()
@@ -32,7 +30,10 @@ def decode(
 ) -> State:
     """Runs the schedule with one D and W, on the engine that suits them unless one is named."""
     if needs_reference(b, engine):
-        return specification.run_layers(correlation(b, matrices, torch.matmul), schedule, start)
+        with without_autocast(b):
+            return specification.run_layers(correlation(b, matrices, torch.matmul), schedule, start)
+    if matrices.fused is None and not (is_matrix(matrices.D) and is_matrix(matrices.W)):
+        return decode_with(correlation(b, matrices), schedule, engine, start)
     layers = schedule.gamma.shape[0]
     if engine == "stepwise" or (engine == "auto" and not prefers_fused(b, matrices, layers)):
         return _stepwise(correlation(b, matrices), schedule, start)
@@ -54,9 +55,9 @@ def decode_with(
 
 
 def correlation(b: Tensor, matrices: Matrices, multiply: Multiply = matmul) -> Correlate:
-    """u = (b - x Dᵀ) conj(W) by two library products."""
-    synthesis, analysis = matrices.D.T, matrices.W.conj()
-    return lambda _, x: multiply(b if x is None else b - multiply(x, synthesis), analysis)
+    """u = (b - x Dᵀ) conj(W) by two library products, or by operators."""
+    D, W = matrices.D, matrices.W
+    return lambda _, x: analyse(b if x is None else b - synthesise(x, D, multiply), W, multiply)
 
 
 def _stepwise(correlate: Correlate, schedule: Schedule, start: State) -> State:

@@ -16,9 +16,3 @@ def empty_results(b: Tensor, D: Tensor, *_: Any) -> tuple[Tensor, ...]:
 def no_gradient(*_: Any) -> list[Tensor]:
     """The backward pass of an operator that is only given detached tensors."""
     raise RuntimeError("no gradient passes through iterations to convergence; detach the inputs")
-
-
-def can_read(tensor: Tensor) -> bool:
-    """Whether Python may branch on the tensor's values, which it may not while they are traced."""
-    traced = torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active()
-    return not (traced or tensor.is_meta)

@@ -6,13 +6,14 @@ from torch import Tensor
 
 from alista_fast._ops.arguments import Problem
 from alista_fast._ops.choice import Engine
+from alista_fast._ops.linear_maps import Map
 from alista_fast._ops.schedule import ADAPTIVE, Schedule, State
 
 
 def alista(
     b: Tensor,
-    D: Tensor,
-    W: Tensor,
+    D: Map,
+    W: Map,
     gamma: Tensor,
     theta: Tensor,
     support: Sequence[int] | Tensor | None = None,
@@ -31,8 +32,9 @@ def alista(
 
     Args:
         b: Signals, (..., N).
-        D: The dictionary, (N, M), with atoms as columns.
-        W: The weights, (N, M), as from `analytic_weights`.
+        D: The dictionary, (N, M), with atoms as columns. It may also be a `LinearOperator`, one
+            matrix for each signal (..., N, M), or one for each last axis of them (..., 1, N, M).
+        W: The weights, in any of D's forms, as from `analytic_weights`.
         gamma: Step sizes, (K,).
         theta: Thresholds that are not negative, (K,) or (K, M).
         support: The K counts pₖ. Without them every entry is thresholded. Under CUDA graph
@@ -58,8 +60,8 @@ def alista(
 
 def adaptive_alista(
     b: Tensor,
-    D: Tensor,
-    W: Tensor,
+    D: Map,
+    W: Map,
     gamma: Tensor,
     beta: Tensor,
     c: Tensor,
@@ -82,8 +84,9 @@ def adaptive_alista(
 
     Args:
         b: Signals, (..., N).
-        D: The dictionary, (N, M), with atoms as columns.
-        W: The weights, (N, M), as from `analytic_weights`, or D itself.
+        D: The dictionary, (N, M), with atoms as columns. It may also be a `LinearOperator`, one
+            matrix for each signal (..., N, M), or one for each last axis of them (..., 1, N, M).
+        W: The weights, in any of D's forms, as from `analytic_weights`, or D itself.
         gamma: Step sizes, (K,).
         beta: Momentum factors, (K,).
         c: Threshold factors that are not negative, (K,) or (K, M).

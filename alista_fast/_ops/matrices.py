@@ -1,6 +1,6 @@
 """A dictionary and its weights, in the forms that the engines read."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -18,10 +18,10 @@ class FusedMatrices(NamedTuple):
 
 
 class Matrices(NamedTuple):
-    """D and W, (N, M) each, and what is known about them."""
+    """D and W, each in any form of `linear_maps`, and what is known about them."""
 
-    D: Tensor
-    W: Tensor
+    D: Any
+    W: Any
     fused: FusedMatrices | None = None
     wide: bool = False  # whether b W cancels so much that it must be summed in float64
     density: float = 0.1  # the expected share of non-zeros in the layers' codes

@@ -6,8 +6,7 @@ import torch
 from torch import Tensor
 
 from alista_fast._ops.arguments import Problem
-from alista_fast._ops.checks import expect_tensor
-from alista_fast._ops.iterations import can_read
+from alista_fast._ops.checks import can_read, expect_tensor
 from alista_fast._ops.precision import code_dtype, working_dtype
 
 
@@ -15,6 +14,8 @@ def common_problem(b: Tensor, D: Tensor) -> Problem:
     """The problem with W = D, in the wider of the two precisions."""
     expect_tensor("b", b)
     expect_tensor("D", D)
+    if D.ndim > 2:
+        raise ValueError(f"D has shape {tuple(D.shape)}, but must have (N, M)")
     dtype = torch.promote_types(working_dtype(b.dtype), working_dtype(D.dtype))
     _expect_all("D", D, D.isfinite(), "be finite")
     D = D.to(dtype)

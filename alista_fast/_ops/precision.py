@@ -1,5 +1,8 @@
 """In which dtype things are computed and returned."""
 
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -36,3 +39,11 @@ def in_precision(tensor: Tensor, dtype: torch.dtype) -> Tensor:
     if tensor.dtype not in _FULL or tensor.dtype == real_dtype(dtype):
         return tensor.to(dtype)
     return tensor
+
+
+def without_autocast(like: Tensor) -> AbstractContextManager[Any]:
+    """A context in which plain torch keeps its precision on this tensor's device."""
+    device = like.device.type
+    if torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device):
+        return torch.autocast(device, enabled=False)
+    return nullcontext()

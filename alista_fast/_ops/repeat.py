@@ -4,16 +4,17 @@ Signals and codes have one batch axis here, and everything has one precision and
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from alista_fast._ops import native, specification
-from alista_fast._ops.checks import for_kernel
+from alista_fast._ops import linear_maps, native, specification
+from alista_fast._ops.checks import can_read, for_kernel
 from alista_fast._ops.choice import Engine, needs_reference, prefers_fused
 from alista_fast._ops.engines import correlation, decode_with
-from alista_fast._ops.iterations import can_read, empty_results, no_gradient
+from alista_fast._ops.iterations import empty_results, no_gradient
 from alista_fast._ops.matrices import Matrices, fuse
 from alista_fast._ops.products import matmul
 from alista_fast._ops.real_form import complex_rows, real_rows, real_schedule
@@ -45,15 +46,16 @@ def repeat(
     b: Tensor, matrices: Matrices, schedule: Schedule, rule: Rule, engine: Engine, start: State
 ) -> Verdict:
     """Repeats with one D and W, on the engine that suits them unless one is named."""
-    is_fused = engine == "fused" or (
-        engine == "auto" and prefers_fused(b, matrices, schedule.gamma.shape[0])
+    has_gram = linear_maps.is_matrix(matrices.D) and linear_maps.is_matrix(matrices.W)
+    is_fused = has_gram and (
+        engine == "fused"
+        or (engine == "auto" and prefers_fused(b, matrices, schedule.gamma.shape[0]))
     )
     if needs_reference(b, engine) or not is_fused:
         multiply: Any = torch.matmul if needs_reference(b, engine) else matmul
         correlate = correlation(b, matrices, multiply)
-        return repeat_with(
-            b, lambda x: multiply(x, matrices.D.T), correlate, schedule, rule, engine, start
-        )
+        synthesise = partial(linear_maps.synthesise, D=matrices.D, multiply=multiply)
+        return repeat_with(b, synthesise, correlate, schedule, rule, engine, start)
 
     fused = matrices.fused or fuse(matrices.D, matrices.W)
     if matrices.wide:

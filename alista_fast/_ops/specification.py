@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from alista_fast._ops.checks import is_at_hand
 from alista_fast._ops.schedule import (
     ADAPTIVE,
     LOGARITHMIC,
@@ -95,9 +96,7 @@ def _largest(size: Tensor, rank: Tensor) -> Tensor:
     """The (rank + 1)-th largest value of each row, or zero if there are no more."""
     padded = torch.nn.functional.pad(size.detach(), (0, 1))
     # A traced or queued `rank` cannot be read, so then everything is sorted.
-    readable = rank.is_cpu and not torch.compiler.is_compiling()
-    readable = readable and not torch._C._are_functorch_transforms_active()
-    if readable:
+    if is_at_hand(rank):
         return padded.topk(int(rank) + 1, sorted=False).values.amin(-1, keepdim=True)
     return padded.topk(padded.shape[-1]).values.index_select(-1, rank[None])
 

@@ -20,6 +20,7 @@ class AdaptiveALISTA(Decoder):
 
     Args:
         D: The dictionary, (N, M), with atoms as columns. A `torch.nn.Parameter` is learned.
+            A `LinearOperator` stands in for a matrix.
         layers: The number of layers, K.
         nonnegative: Whether the codes are never negative.
         group_size: How many neighbouring atoms are zero or non-zero together.
@@ -30,6 +31,8 @@ class AdaptiveALISTA(Decoder):
         fitted: None, or what `fit` found out: see `Fitted`.
     """
 
+    takes_operators = True
+    mask_damping = 0.2  # Its thresholds rise with the interference, so it needs little.
     atom_weight: Tensor | None
 
     def __init__(

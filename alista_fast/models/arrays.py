@@ -17,7 +17,10 @@ def as_tensor(name: str, value: Any) -> Tensor:
     if hasattr(value, "__cuda_array_interface__"):
         return torch.from_dlpack(value)
     if np.ma.is_masked(value):
-        raise ValueError(f"{name} has masked entries, whose hidden values would be used")
+        raise ValueError(
+            f"{name} has masked entries, whose hidden values would be used. "
+            "For missing measurements, call model(b.data, mask=~b.mask)"
+        )
     array = np.asarray(value)
     if array.dtype.kind not in "biufc":
         raise TypeError(
@@ -41,10 +44,3 @@ def like(given: Any, result: Tensor) -> Any:
 
         return array_api_compat.array_namespace(given).from_dlpack(result.detach())
     return result.numpy(force=True)
-
-
-def expect_finite(name: str, tensor: Tensor) -> None:
-    """Raises if the tensor holds NaN or infinity, and says where."""
-    if not tensor.is_meta and not (finite := tensor.isfinite()).all():
-        index = tuple((~finite).nonzero()[0].tolist())
-        raise ValueError(f"{name} holds {tensor[index].item()} at {index}, but must be finite")

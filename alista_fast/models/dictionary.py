@@ -4,19 +4,20 @@ A fixed D is private, so what is prepared from it can go stale only through `loa
 `.to()`, and both prepare it again. A learned D can change unseen, so nothing of it is kept.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
 
+from alista_fast._ops.checks import expect_finite, is_at_hand
 from alista_fast._ops.choice import gram_fits
 from alista_fast._ops.matrices import FusedMatrices, Matrices, fuse, with_aligned_rows
 from alista_fast._ops.precision import real_dtype, working_dtype
 from alista_fast._ops.products import widened
-from alista_fast.models.arrays import as_tensor, expect_finite
-from alista_fast.weights import frobenius_weights
+from alista_fast.models.arrays import as_tensor
+from alista_fast.models.observed import weights_for
+from alista_fast.weights.atoms import column_dots, one_if_zero, unit_atoms
 
 # b W loses about this factor of float32's precision before it is summed in float64 instead.
 _MOST_WEIGHT_NORM = 4.0
@@ -38,6 +39,12 @@ class Dictionary(nn.Module):
 
     def __init__(self, D: Any, stages: Sequence[Stage], density: float) -> None:
         super().__init__()
+        self._hold(D)
+        self.register_buffer("_inverse_norms", None, persistent=False)
+        self._prepared = nn.ModuleList()
+        self.configure(stages, density)
+
+    def _hold(self, D: Any) -> None:
         given = as_tensor("D", D)
         if given.ndim != 2 or 0 in given.shape:
             raise ValueError(
@@ -53,9 +60,6 @@ class Dictionary(nn.Module):
             copy = given.detach().to(working_dtype(given.dtype), copy=True).contiguous()
             # As pairs of reals, since Module.to(torch.float32) would drop an imaginary part.
             self.register_buffer("_D", torch.view_as_real(copy) if self.is_complex else copy)
-        self.register_buffer("_inverse_norms", None, persistent=False)
-        self._prepared = nn.ModuleList()
-        self.configure(stages, density)
 
     def configure(self, stages: Sequence[Stage], density: float) -> None:
         """Sets the stages, and the share of non-zeros from which an engine is chosen."""
@@ -93,8 +97,10 @@ class Dictionary(nn.Module):
             prepared: Any = self._modules["_prepared"]
             stages = [stage.matrices(self.density) for stage in prepared._modules.values()]
             return stages, self._buffers["_inverse_norms"]
-        atoms, inverse_norms = _unit_atoms(self._working())
-        weights = (_weights(atoms, stage.ridge) for stage in self.stages)
+        if is_at_hand(self._D):
+            expect_finite("D", self._D)
+        atoms, inverse_norms = normalised(self._working())
+        weights = (weights_for(atoms, stage.ridge) for stage in self.stages)
         return [Matrices(atoms, W, None, True, self.density) for W in weights], inverse_norms
 
     def _working(self) -> Tensor:
@@ -108,12 +114,12 @@ class Dictionary(nn.Module):
         if self.is_learned:
             return
         D, self._source = self._working(), (self._D,)
-        atoms, inverse_norms = _unit_atoms(D)
+        atoms, inverse_norms = normalised(D)
         # Atoms that were normalised in float32 are left exactly as they are.
         if not D.is_meta and ((inverse_norms - 1).abs() <= 4 * torch.finfo(D.dtype).eps).all():
             atoms, self._inverse_norms = D.clone(), None
         else:
-            _refill(self, "_inverse_norms", inverse_norms)
+            refill(self, "_inverse_norms", inverse_norms)
         del self._prepared[len(self.stages) :]
         self._prepared.extend(_Prepared() for _ in self.stages[len(self._prepared) :])
         # Memory from Module.to_empty holds anything until a state is loaded.
@@ -121,7 +127,7 @@ class Dictionary(nn.Module):
         prepared: Any
         for prepared, stage in zip(self._prepared, self.stages, strict=True):
             # W may be the atoms themselves, but is later overwritten on its own.
-            prepared.update(atoms, _weights(atoms, stage.ridge).clone())
+            prepared.update(atoms, weights_for(atoms, stage.ridge).clone())
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         before = self._D
@@ -172,7 +178,7 @@ class _Prepared(nn.Module):
             real_D, real_W, gram = fuse(D, W)
             fused = real_D, with_aligned_rows(real_W), with_aligned_rows(gram)
         for name, matrix in zip(self._NAMES, (D, W, *fused), strict=True):
-            _refill(self, name, matrix)
+            refill(self, name, matrix)
         self.wide = not W.is_meta and bool(W.norm(dim=0).max() > _MOST_WEIGHT_NORM)
 
     def matrices(self, density: float) -> Matrices:
@@ -182,7 +188,7 @@ class _Prepared(nn.Module):
         return Matrices(held["D"], held["W"], fused, self.wide, density)
 
 
-def _refill(module: nn.Module, name: str, new: Tensor | None) -> None:
+def refill(module: nn.Module, name: str, new: Tensor | None) -> None:
     """Sets a buffer, in place if it can, since a captured CUDA graph holds its address."""
     old = module._buffers[name]
     if old is None or new is None or old.is_inference():
@@ -193,13 +199,8 @@ def _refill(module: nn.Module, name: str, new: Tensor | None) -> None:
         module._buffers[name] = new
 
 
-def _unit_atoms(D: Tensor) -> tuple[Tensor, Tensor]:
-    """D with columns of norm 1, and the inverses of their norms. A zero atom's is zero."""
-    precise = widened(D)
-    norms = torch.linalg.vector_norm(precise, dim=0)
-    inverse = torch.where(norms == 0, 0, 1 / torch.where(norms == 0, 1, norms))
-    return (precise * inverse).to(D.dtype), inverse.to(real_dtype(D.dtype))
-
-
-def _weights(atoms: Tensor, ridge: float) -> Tensor:
-    return atoms if math.isinf(ridge) else frobenius_weights(atoms, ridge)
+def normalised(D: Tensor) -> tuple[Tensor, Tensor]:
+    """(..., N, M) atoms scaled to norm 1, and the inverses of their norms. A zero atom's is 0."""
+    atoms = unit_atoms(D)
+    norms = column_dots(atoms, widened(D))[..., 0, :]
+    return atoms.to(D.dtype), ((norms != 0) / one_if_zero(norms)).to(real_dtype(D.dtype))

@@ -77,6 +77,12 @@ class LearnedDecoder(AbsoluteDecoder):
         """Sets the parameters so that layer k computes x + γₖ (b - x Dᵀ) conj(Wₖ)."""
         raise NotImplementedError
 
+    def _weights_for(self, atoms: Tensor, ridge: float, mask: Tensor | None) -> Tensor:
+        raise TypeError(
+            f"{type(self).__name__} takes no mask or observed_D, since its matrices were learned "
+            "for one dictionary. Use AdaptiveALISTA"
+        )
+
     def _run_untied(self, correlate: Correlate, schedule: Schedule) -> Tensor:
         x = decode_with(correlate, schedule, self.engine).x
         assert x is not None

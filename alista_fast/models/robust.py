@@ -7,17 +7,14 @@ import torch
 from torch import Tensor, nn
 
 from alista_fast._ops.choice import Engine
-from alista_fast._ops.engines import decode, decode_with
 from alista_fast._ops.matrices import Matrices
-from alista_fast._ops.precision import code_dtype, real_dtype
+from alista_fast._ops.precision import real_dtype
 from alista_fast._ops.products import matmul
 from alista_fast._ops.schedule import Schedule
 from alista_fast.models.absolute import Support
 from alista_fast.models.alista import ALISTA
-from alista_fast.models.arrays import as_tensor, expect_finite, like
-from alista_fast.models.base import as_rows
 from alista_fast.models.spectrum import spectral_radius
-from alista_fast.weights.atoms import column_dots, one_if_zero, scale_to_atoms, unit_atoms
+from alista_fast.weights.atoms import scale_to_atoms, unit_atoms
 from alista_fast.weights.frobenius import ridge_inverse
 
 _PRECONDITIONER_RIDGE = 0.3
@@ -101,99 +98,17 @@ class RobustALISTA(ALISTA):
             inverse = inverse + eta * (start - matmul(system, inverse) / damping)
         return scale_to_atoms(matmul(inverse, atoms), atoms)
 
-    def forward(self, b: Any, observed_D: Any = None, *, layers: int | None = None) -> Any:
-        """Decodes signals that were measured with `observed_D`.
-
-        Args:
-            b: Signals, (..., N), as a tensor or an array.
-            observed_D: One dictionary, (N, M); one for each signal, (..., N, M); or, for signals
-                (..., S, N), one for every S of them, (..., 1, N, M). The nominal one by default.
-            layers: How many of the decoder's layers to run. All of them by default.
-
-        Returns:
-            Codes for the observed atoms, (..., M), as the same kind of array as `b`.
-        """
-        if observed_D is None:
-            return super().forward(b, layers=layers)
-        if not isinstance(b, Tensor):
-            with torch.no_grad():
-                signals = as_tensor("b", b).to(self.dictionary.device)
-                return like(b, self.forward(signals, observed_D, layers=layers))
-        nominal = self.dictionary.matrices()[0][0].D
-        rows, observed = as_rows(b, nominal), _as_dictionaries(observed_D, b, nominal)
-        schedule = self.schedule().to(real_dtype(nominal.dtype))
-        if layers is not None:
-            if not 1 <= layers <= self.layers:
-                raise ValueError(f"layers is {layers}, but must be from 1 to {self.layers}")
-            schedule = schedule.between(0, layers)
-
-        atoms = unit_atoms(observed).to(nominal.dtype)
-        if atoms.ndim == 2:
-            x = self._decode(rows, atoms, schedule)
-        else:
-            shared_by = 1 if b.shape[-2] == observed.shape[-3] else b.shape[-2]
-            stack = atoms.flatten(0, -3)
-            x = self._decode_each(rows.unflatten(0, (stack.shape[0], shared_by)), stack, schedule)
-        norms = one_if_zero(column_dots(atoms, observed))[..., 0, :]
-        x = x.reshape(*b.shape[:-1], x.shape[1]) / norms
-        return x.to(code_dtype(b.dtype, nominal.dtype))
-
-    def estimates(self, b: Any, observed_D: Any = None) -> Any:
-        """The codes after each layer, (K, ..., M)."""
-        codes = [self(b, observed_D, layers=k + 1) for k in range(self.layers)]
-        return like(b, torch.stack([as_tensor("codes", x) for x in codes]))
-
     def _run(self, b: Tensor, stages: list[Matrices], schedule: Schedule) -> Tensor:
-        return self._decode(b, stages[0].D, schedule)
-
-    def _decode(self, b: Tensor, atoms: Tensor, schedule: Schedule) -> Tensor:
+        atoms = stages[0].D
         matrices = Matrices(atoms, self.encode(atoms), density=self.dictionary.density)
-        x = decode(b, matrices, schedule, self.engine).x
-        assert x is not None
-        return x
+        return super()._run(b, [matrices], schedule)
 
-    def _decode_each(self, b: Tensor, atoms: Tensor, schedule: Schedule) -> Tensor:
-        """Decodes (P, S, N) signals with their P dictionaries, into (P S, M) codes."""
-        synthesis, analysis = atoms.mT, self.encode(atoms).conj()
-
-        def correlate(_: int, x: Tensor | None) -> Tensor:
-            residual = b if x is None else b - matmul(x.unflatten(0, b.shape[:2]), synthesis)
-            return matmul(residual, analysis).flatten(0, 1)
-
-        x = decode_with(correlate, schedule, self.engine).x
-        assert x is not None
-        return x
+    def _weights_for(self, atoms: Tensor, ridge: float, mask: Tensor | None) -> Tensor:
+        # The encoder's preconditioner is for all the rows.
+        return self.encode(atoms) if mask is None else super()._weights_for(atoms, 0.0, mask)
 
     def _own_matrices(self) -> list[Matrices]:
         return [Matrices(self.dictionary.matrices()[0][0].D, self._first_weights())]
 
     def _first_weights(self) -> Tensor:
         return self.encode(self.dictionary.matrices()[0][0].D)
-
-
-def _as_dictionaries(observed_D: Any, b: Tensor, nominal: Tensor) -> Tensor:
-    """Checks the observed dictionaries, and returns them in the nominal one's dtype."""
-    observed = as_tensor("observed_D", observed_D)
-    if not isinstance(observed_D, Tensor):
-        observed = observed.to(nominal.device)
-    batch = tuple(b.shape[:-1])
-    shapes = [(*leading, *nominal.shape) for leading in ((), batch, (*batch[:-1], 1)[: len(batch)])]
-    if not any(observed.ndim == len(shape) and observed.shape == shape for shape in shapes):
-        hint = ". Is it transposed?" if observed.shape[-2:] == nominal.shape[::-1] else ""
-        raise ValueError(
-            f"observed_D has shape {tuple(observed.shape)}, but b has shape {tuple(b.shape)}, "
-            f"so it must have {' or '.join(map(str, dict.fromkeys(shapes)))}{hint}"
-        )
-    if observed.device != nominal.device:
-        raise ValueError(
-            f"observed_D is on {observed.device}, but the model is on {nominal.device}"
-        )
-    if observed.is_complex() and not nominal.is_complex():
-        raise TypeError(
-            f"observed_D has dtype {observed.dtype}, but D has the real dtype {nominal.dtype}"
-        )
-    # Where reading values would stall a GPU or break a trace, the codes come out as NaN instead.
-    traced = torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active()
-    if not traced and (observed.is_cpu or not isinstance(observed_D, Tensor)):
-        expect_finite("observed_D", observed)
-    return observed.to(nominal.dtype)

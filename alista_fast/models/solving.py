@@ -15,6 +15,7 @@ from alista_fast._ops.products import matmul
 from alista_fast._ops.repeat import Rule, Verdict, judge, norm, repeat
 from alista_fast._ops.schedule import ADAPTIVE, NONNEGATIVE, Schedule, State
 from alista_fast.models.arrays import like
+from alista_fast.models.observed import Part, masked_atoms
 from alista_fast.models.starting import false_alarm_level, safe_step
 
 _STILL = 0.05  # A step this much shorter than the residual gains nothing against the noise.
@@ -38,25 +39,31 @@ class SolveInfo(NamedTuple):
     layers: Any
 
 
-def solve_rows(
-    model: Any, b: Tensor, stages: list[Matrices], max_repeats: int, tolerance: float
-) -> Verdict:
-    """Solves (B, N) signals for atoms of norm 1. The verdict counts all layers as repeats."""
+def solve_rows(model: Any, part: Part, max_repeats: int, tolerance: float) -> Verdict:
+    """Solves a part's signals for its atoms of norm 1. The verdict counts all layers as repeats."""
+    b, stages, _, mask, _ = part
+    if mask is not None:  # What is missing must not count in the residual.
+        D = masked_atoms(stages[0].D, mask)
+        stages = [stage._replace(D=D) for stage in stages]
     rule, D = _rule(model, max_repeats, tolerance), stages[0].D
     schedule = model.schedule().to(real_dtype(D.dtype))
-    if model.fitted is not None and model.fitted.lasso_penalty is not None:
+    if model.fitted is not None and model.fitted.lasso_penalty is not None and not part.is_observed:
         return _by_lasso(b, D, model.fitted.lasso_penalty, schedule, rule, model.engine)
 
     state, layers = ZERO, model.layers
     if schedule.flags & ADAPTIVE:
         *early, (matrices, schedule) = model._parts(stages, schedule)
-        for held, part in early:
-            state = decode(b, held, part, model.engine, state, keep_previous=True)
+        for held, span in early:
+            state = decode(b, held, span, model.engine, state, keep_previous=True)
     else:
-        x = model._run(b, stages, schedule)
-        state, matrices, schedule = State(x, x), stages[-1], _finishing_layer(stages[-1])
+        x = model._run_part(part, schedule)
+        nominal = model.dictionary.matrices()[0] if part.is_observed else stages
+        state, matrices, schedule = State(x, x), stages[-1], _finishing_layer(nominal[-1])
         layers, rule = layers + 1, rule._replace(most_repeats=rule.most_repeats - 1)
     found = repeat(b, matrices, schedule, rule, model.engine, state)
+    if mask is not None:
+        is_sparse = (found.x != 0).sum(-1) <= (_MOST_ACTIVE * mask.sum(-1)).ceil()
+        found = found._replace(converged=found.converged & is_sparse & mask.any(-1))
     return found._replace(repeats=found.repeats + layers)
 
 

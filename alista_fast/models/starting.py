@@ -8,7 +8,9 @@ import torch
 from torch import Tensor
 
 from alista_fast._ops.matrices import Matrices
+from alista_fast._ops.operators import LinearOperator
 from alista_fast._ops.products import exact_matmul
+from alista_fast.models.probing import sampled_atoms, squared_norm
 
 _COLUMNS_AT_ONCE = 1024  # G itself may be too large to hold.
 
@@ -33,10 +35,21 @@ BOLD = Start(1.15, (-0.8, 0.4), (0.9, 1.3), (0.2, 0.15), 6)
 
 def safe_step(matrices: Matrices) -> Tensor:
     """A step size. Atoms that are nearly alike all answer one residual, so they must share it."""
-    D, W = matrices.D.detach(), matrices.W.detach().conj()
-    blocks = (exact_matmul(D.T, part).abs() for part in W.split(_COLUMNS_AT_ONCE, dim=1))
-    crowding = torch.cat([(block * (block > 0.5)).sum(0) for block in blocks]).max()
-    return 1.5 / crowding.clamp(min=1.5)
+    if isinstance(D := matrices.D, LinearOperator):
+        # A few atoms cannot show a mean that all share, but the norm does. A Gaussian matrix's
+        # squared norm is at most this, and it needs no shorter step.
+        usual = 4 * max(1, D.shape[1] / D.shape[0])
+        sampled = _crowding(D.adjoint(sampled_atoms(D)).T)
+        return 1.5 / sampled.maximum(1.5 * squared_norm(D) / usual).clamp(min=1.5)
+    D, W = D.detach(), matrices.W.detach().conj()
+    blocks = (exact_matmul(D.T, part) for part in W.split(_COLUMNS_AT_ONCE, dim=1))
+    return 1.5 / torch.stack([_crowding(block) for block in blocks]).max().clamp(min=1.5)
+
+
+def _crowding(columns: Tensor) -> Tensor:
+    """The largest sum of a column's large entries, for some columns of G."""
+    sizes = columns.abs()
+    return (sizes * (sizes > 0.5)).sum(0).max()
 
 
 def false_alarm_level(measurements: int, atoms: int, group_size: int, is_complex: bool) -> float:

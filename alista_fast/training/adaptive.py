@@ -88,7 +88,8 @@ class _Search:
         weights = [None, *_starting_weights(examples)]
         kinds = [(start, weight) for weight in weights for start in (CAUTIOUS, GENTLE, BOLD)]
         found: list[list[_Candidate]] = [[] for _ in kinds]
-        for stages in _plans(model.layers, examples.snr_db):
+        # An operator is its own W, whatever the stages say.
+        for stages in _plans(model.layers, examples.snr_db)[: 1 if examples.is_operator else None]:
             model.dictionary.configure(stages, examples.sparsity)
             for same_kind, (start, weight) in zip(found, kinds, strict=True):
                 model.reset_parameters(start)

@@ -8,10 +8,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from alista_fast._ops.checks import expect_finite
+from alista_fast._ops.linear_maps import synthesise
+from alista_fast._ops.operators import LinearOperator
 from alista_fast._ops.products import exact_matmul, widened
 from alista_fast._ops.specification import rms
-from alista_fast.models.arrays import as_tensor, expect_finite
+from alista_fast.models.arrays import as_tensor
 from alista_fast.models.base import Decoder, check_sparsity
+from alista_fast.models.probing import atom_norms
 from alista_fast.training import ranks
 from alista_fast.training.limits import comfortable_sparsity
 
@@ -19,6 +23,8 @@ from alista_fast.training.limits import comfortable_sparsity
 UNKNOWN_NOISE_DB = (math.inf, 40.0, 30.0, 20.0)
 NOISELESS_DB = 100.0  # Noise that is measured as fainter than this is rounding.
 HELD_OUT = 1024  # examples for making choices, and as many again for the score
+# An operator's codes can be so long that a few say as much as many short ones.
+_MOST_VALUES, _MOST_TRAINED_VALUES = 2**20, 2**16
 
 _UNKNOWN_SPARSITY = (0.2, 1.3)  # the range of each signal's, as multiples of a comfortable one
 # Without this discount, gains on clean signals would outweigh every loss on noisy ones.
@@ -48,8 +54,13 @@ class Examples:
         signals: Any,
         seed: int,
     ) -> None:
-        self.D = model.D.detach().to(model.dictionary.dtype)  # This follows a learned D.
-        self.norms = torch.linalg.vector_norm(widened(self.D), dim=0)
+        self.D: Any = model.D
+        self.is_operator = isinstance(self.D, LinearOperator)
+        if isinstance(self.D, LinearOperator):
+            self.norms = atom_norms(self.D)
+        else:
+            self.D = self.D.detach().to(model.dictionary.dtype)  # This follows a learned D.
+            self.norms = torch.linalg.vector_norm(widened(self.D), dim=0)
         if not self.norms.any():
             raise ValueError("D is all zero, so there is nothing to decode")
         self.generator = torch.Generator(self.D.device).manual_seed(seed)
@@ -104,7 +115,7 @@ class Examples:
 
     def loss(self, decode: Decode, count: int) -> Tensor:
         """What training minimises, in dB, on a new batch which the processes share."""
-        signals, codes = self.draw(count)
+        signals, codes = self.draw(self._affordable(count, _MOST_TRAINED_VALUES * ranks.count()))
         errors = _errors(decode(ranks.own_part(signals)), ranks.own_part(codes), codes)
         return _worth(_in_db(ranks.mean(errors * ranks.count())))
 
@@ -119,7 +130,7 @@ class Examples:
 
     def measure(self, codes: Tensor) -> Tensor:
         """The clean signals of (B, M) codes."""
-        return exact_matmul(codes, self.D.T)
+        return synthesise(codes, self.D, exact_matmul).detach()
 
     def normal(self, shape: tuple[int, ...]) -> Tensor:
         """Standard normal values, which are complex if D is."""
@@ -154,7 +165,12 @@ class Examples:
         if self.signals is not None and len(self.signals) != len(codes):
             raise ValueError(f"there are {len(self.signals)} signals but {len(codes)} codes")
 
+    def _affordable(self, count: int, values: int) -> int:
+        least = len(self.noise_db) * ranks.count()
+        return min(count, max(least, values // self.D.shape[1])) if self.is_operator else count
+
     def _from(self, rows: Tensor, count: int) -> Batch:
+        count = self._affordable(count, _MOST_VALUES)
         shape = (len(self.noise_db), count // len(self.noise_db))
         if self.codes is None:
             x = self._random_codes(math.prod(shape))

@@ -13,6 +13,7 @@ from tqdm import tqdm
 from alista_fast.models.adaptive import AdaptiveALISTA
 from alista_fast.models.alista import ALISTA
 from alista_fast.models.base import Decoder
+from alista_fast.models.operator_dictionary import OperatorDictionary
 from alista_fast.training import adaptive, ranks, verdict
 from alista_fast.training.examples import Examples
 from alista_fast.training.loop import progress_bar
@@ -20,6 +21,9 @@ from alista_fast.training.scalars import STEPS, train_alista
 from alista_fast.training.survey import examples_like
 
 Recipe = Callable[[Any, Examples, int, tqdm], None]
+
+# Very long codes make each step slow, but also less noisy.
+_VALUES_IN_ALL, _FEWEST_STEPS = 2**24, 60
 
 # Each family's recipe, and its default number of steps.
 _RECIPES: dict[type[Decoder], tuple[Recipe, int]] = {
@@ -83,6 +87,8 @@ def _recipe(model: nn.Module, steps: int | None) -> tuple[Recipe, int]:
             f"model is a {type(model).__name__}, but must be one of alista_fast's, or D"
         )
     recipe, default_steps = _RECIPES[family]
+    if isinstance(dictionary := model.dictionary, OperatorDictionary):
+        default_steps = min(default_steps, max(_FEWEST_STEPS, _VALUES_IN_ALL // dictionary.atoms))
     if steps is not None and (not isinstance(steps, Integral) or steps < 1):
         raise ValueError(f"steps is {steps!r}, but must be a whole number of at least 1")
     return recipe, default_steps if steps is None else int(steps)

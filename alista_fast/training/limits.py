@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from alista_fast._ops.operators import LinearOperator
 from alista_fast.weights.atoms import unit_atoms
 
 _LEAST_SINGULAR_VALUE = 0.03  # of the unit atoms. Weaker directions drown in slight noise.
@@ -14,6 +15,8 @@ _CANDIDATES = [0.25 * 0.97**k for k in range(400)]
 
 def useful_measurements(D: Tensor) -> int:
     """How many independent numbers a signal holds about its code."""
+    if isinstance(D, LinearOperator):  # Its rank is out of reach.
+        return min(D.shape)
     atoms = unit_atoms(D)
     gram = atoms @ atoms.mH if D.shape[0] <= D.shape[1] else atoms.mH @ atoms
     return int((torch.linalg.eigvalsh(gram) > _LEAST_SINGULAR_VALUE**2).sum())

@@ -82,7 +82,7 @@ def _lasso(model: AdaptiveALISTA, share: float) -> Decode:
 def _winning_penalty(model: AdaptiveALISTA, examples: Examples) -> float | None:
     """The lasso's best penalty, if that beats the layers on the held-out examples."""
     own = examples.judge(model, _GLANCE)
-    if own < _BEYOND_LASSO_DB:
+    if own < _BEYOND_LASSO_DB or examples.is_operator:
         return None
     share, loss = _descend(lambda s: examples.judge(_lasso(model, s), _GLANCE), _FIRST_PENALTY, 2.5)
     if loss > own + _NEAR_DB:
@@ -126,10 +126,12 @@ def _likely_cause(model: Decoder, examples: Examples) -> str:
     )
     if needed > 0.85 * rows:
         return f"{too_many} there are {rows}"
-    if (correlation := coherence(D, D)) > _ALIKE:
+    if not examples.is_operator and (correlation := coherence(D, D)) > _ALIKE:
         return f"some atoms are nearly alike: their correlation is {correlation:.3f}"
     if snr_db != math.inf and (spread := float(norms.max() / norms[norms > 0].min())) > 10:
         return f"the noise hides the weak atoms: D's norms differ by a factor of {spread:.3g}"
     if needed > 0.85 * (useful := useful_measurements(D)):
         return f"{too_many} D is ill-conditioned, and only {useful} of its {rows} are independent"
+    if examples.is_operator:
+        return "an operator has no analytic weights, so it needs more layers, or D.to_matrix()"
     return f"{model.layers} layers, or the steps of training, are too few for this problem"

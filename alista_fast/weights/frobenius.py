@@ -10,7 +10,7 @@ from .atoms import Array, adjoint, device, namespace, scale_to_atoms, unit_atoms
 RANK_CUT = 1e-12
 
 # From this ridge up, a plain inverse is accurate whatever the rank of D.
-_INVERTIBLE_RIDGE = 1e-6
+INVERTIBLE_RIDGE = 1e-6
 
 
 def frobenius_weights(D: Array, ridge: float = 0.0) -> Array:
@@ -36,10 +36,10 @@ def ridge_inverse(gram: Array, ridge: float) -> Array:
     if hasattr(xp.linalg, "inv_ex"):
         # In torch, inv synchronises to report a singular matrix, and the gradient of eigh is
         # infinite at repeated eigenvalues, where that of pinv is right.
-        if ridge >= _INVERTIBLE_RIDGE:
+        if ridge >= INVERTIBLE_RIDGE:
             return xp.linalg.inv_ex(gram).inverse
         return xp.linalg.pinv(gram, rtol=RANK_CUT, hermitian=True)
-    if ridge >= _INVERTIBLE_RIDGE:
+    if ridge >= INVERTIBLE_RIDGE:
         return xp.linalg.inv(gram)
     values, vectors = xp.linalg.eigh(gram)
     values = xp.where(values > RANK_CUT * values[..., -1:], values, xp.full_like(values, xp.inf))

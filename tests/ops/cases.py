@@ -23,6 +23,8 @@ class Case:
     complex: bool = False
     nonnegative: bool = False
     group_size: int = 1
+    stacked: tuple[tuple[str, tuple[int, ...]], ...] = ()  # the leading axes of D or W
+    operator: bool = False  # whether the op gets D and W as LinearOperators
 
     def __str__(self):
         return self.name
@@ -48,6 +50,8 @@ class Case:
             D, W = (matrix[:, : self.M // 2].repeat(1, 2) for matrix in (D, W))
         thresholds = self.threshold * uniform(0.5, 1.5, self.K, *[self.M] * self.per_atom)
         found = {"b": sparse() @ D.T + 0.1 * normal(*self.batch, self.N), "D": D, "W": W}
+        for name, axes in self.stacked:
+            found[name] = found[name] + 0.1 * normal(*axes, self.N, self.M) / self.N**0.5
         found["gamma"] = uniform(0.3, 0.6, self.K) * min(1, 2 * self.N / self.M)
         if self.op == "alista":
             found["theta"] = thresholds
@@ -70,11 +74,25 @@ class Case:
         if "x" in arguments:
             arguments["start"] = arguments.pop("x"), arguments.pop("previous")
         arguments |= {"nonnegative": self.nonnegative, "group_size": self.group_size}
+        if self.operator and engine != "reference":
+            arguments |= {name: as_operator(arguments[name]) for name in ("D", "W")}
+        if engine == "fused" and (self.operator or self.stacked):
+            engine = "auto"  # There is no one G.
         if engine == "reference":
             result = getattr(af.reference, self.op)(**arguments)
         else:
             result = getattr(af.functional, self.op)(**arguments, engine=engine)
         return result if isinstance(result, tuple) else (result,)
+
+
+def as_operator(matrix):
+    return af.LinearOperator(
+        lambda x: x @ matrix.T,
+        lambda r: r @ matrix.conj(),
+        matrix.shape,
+        dtype=matrix.dtype,
+        device=matrix.device,
+    )
 
 
 def convert(tensor, precision):
@@ -106,6 +124,13 @@ CASES = [
     Case("nonnegative", nonnegative=True, support=(1, 2, 3)),
     Case("groups", group_size=3, support=(1, 2, 7), threshold=0.4, started=True),
     Case("complex", complex=True, support=(1, 3, 6), per_atom=True, started=True),
+    Case("each-dictionary", stacked=(("D", (3,)), ("W", (3,))), support=(1, 3, 6)),
+    Case("shared-dictionaries", batch=(2, 3), stacked=(("D", (2, 1)), ("W", (2, 3)))),
+    Case("no-dictionaries-no-signals", batch=(0,), stacked=(("D", (0,)), ("W", (0,)))),
+    Case("operator", operator=True, support=(1, 3, 6), started=True),
+    adaptive("each-weights", stacked=(("W", (3,)),), complex=True),
+    adaptive("operator", operator=True, complex=True, group_size=3, threshold=0.25),
+    adaptive("operator-no-signals", operator=True, batch=(0,)),
     adaptive("plain"),
     adaptive("one-atom", N=4, M=1, threshold=0.05),
     adaptive("several-panels", N=131, M=260, batch=(2,)),

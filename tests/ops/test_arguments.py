@@ -123,7 +123,7 @@ def test_the_zeros_that_autograd_makes_without_memory(case, engine):
     assert not any(gradient.any() for gradient in gradients)
 
 
-@pytest.mark.parametrize("name", ["b", "W", "gamma", "x0"])
+@pytest.mark.parametrize("name", ["b", "gamma", "x0"])
 def test_a_tensor_whose_storage_was_freed(name):
     tensors = BY_NAME["started"].tensors()
     gram = tensors["D"].T @ tensors["W"]

@@ -64,7 +64,8 @@ def test_float32_one_layer_at_a_time(backend, engine, case):
 
         # Each sum errs by a few roundings of the sum of its terms' magnitudes.
         x = exact.get("x0", exact.get("x", torch.zeros_like(wanted[0]))).abs()
-        terms = x + (exact["b"].abs() + x @ exact["D"].abs().T) @ exact["W"].abs()
+        residual = exact["b"].abs()[..., None, :] + x[..., None, :] @ exact["D"].abs().mT
+        terms = x + (residual @ exact["W"].abs())[..., 0, :]
         bound = 16 * torch.finfo(torch.float32).eps * terms.amax(-1, keepdim=True)
         assert ((found - wanted[0]).abs() <= bound).all()
         tensors |= dict(

@@ -36,8 +36,9 @@ def test_reference_follows_the_formulas(case):
     found = case.run(tensors, "reference")[0].numpy()
     zeros = np.zeros_like(found)
     starts = given.get("x0", given.get("x", zeros)), given.get("previous", zeros)
-    for code, b, x, previous in zip(found, given["b"], *starts, strict=True):
-        np.testing.assert_allclose(code, by_the_formulas(case, b, x, previous, given), atol=1e-12)
+    for i, (code, b, x, previous) in enumerate(zip(found, given["b"], *starts, strict=True)):
+        own = given | {name: given[name][i] for name, _ in case.stacked}
+        np.testing.assert_allclose(code, by_the_formulas(case, b, x, previous, own), atol=1e-12)
 
 
 @pytest.mark.parametrize("engine", ["reference", "fused", "stepwise"])
