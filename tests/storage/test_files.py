@@ -43,7 +43,8 @@ def plain_attributes(model):
         (path, name): value
         for path, module in model.named_modules()
         for name, value in vars(module).items()
-        if not name.startswith("_") and isinstance(value, (int, float, str, tuple))
+        if isinstance(value, (int, float, str, tuple))
+        if not name.startswith("_") and name != "revision"  # That only counts changes.
     }
 
 
@@ -84,6 +85,7 @@ def test_dtype_and_learning_come_back(kind, dtype, learned, path):
     assert_comes_back(disturbed(kind(torch.nn.Parameter(D) if learned else D, 2)), b, path)
 
 
+@pytest.mark.filterwarnings("ignore::alista_fast.FitWarning")
 @pytest.mark.parametrize("kind", [af.AdaptiveALISTA, af.ALISTA])
 def test_what_was_fitted_comes_back(kind, path):
     D, b = dictionary_and_signals(kind)

@@ -1,0 +1,1 @@
+"""Arrays in files, as NumPy, MATLAB, Octave and spreadsheets save them."""
