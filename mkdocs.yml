@@ -1,0 +1,41 @@
+site_name: alista_fast
+site_description: Fast learned sparse recovery for PyTorch
+
+theme:
+  name: readthedocs
+  highlightjs: false
+
+nav:
+  - Examples: examples.md
+  - Weights: weights.md
+  - Files: files.md
+  - Command line: command-line.md
+  - scikit-learn and Dask: scikit-learn.md
+  - API: api.md
+  - Development: development.md
+
+validation:
+  anchors: warn
+
+markdown_extensions:
+  - pymdownx.highlight:
+      noclasses: true
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options:
+            allow_inspection: false
+            # Arguments that are alike may share an entry, as in "D, W: ...".
+            docstring_options: {warn_missing_types: false, warn_unknown_params: false}
+            merge_init_into_class: true
+            separate_signature: true
+            show_root_heading: true
+            show_source: false
+            filters: ["!^_", "!^(extra_repr|get_extra_state|set_extra_state|schedule)$"]
