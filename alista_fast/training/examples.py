@@ -57,7 +57,7 @@ class Examples:
         self.D: Any = model.D
         self.is_operator = isinstance(self.D, LinearOperator)
         if isinstance(self.D, LinearOperator):
-            self.norms = atom_norms(self.D)
+            self.norms: Tensor = atom_norms(self.D)
         else:
             self.D = self.D.detach().to(model.dictionary.dtype)  # This follows a learned D.
             self.norms = torch.linalg.vector_norm(widened(self.D), dim=0)
