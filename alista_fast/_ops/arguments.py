@@ -94,12 +94,14 @@ class Problem:
         return None, self.checked(name, values, (self.layers, self.atoms), real=True)
 
     def counts(self, support: Sequence[int] | Tensor | None, group_size: int) -> Tensor | None:
-        """A schedule's `support`. The kernels check a tensor's values."""
+        """A schedule's `support`. The kernels check the values that cannot be read here."""
         if support is None:
             return None
         if not isinstance(support, Tensor):
             expect_counts(support, self.atoms // group_size)
             support = torch.tensor(list(support), dtype=torch.int64, device="cpu")
+        elif support.ndim == 1 and is_at_hand(support):
+            expect_counts(support.tolist(), self.atoms // group_size)
         if not (support.is_floating_point() or support.is_complex()):
             device = self.device if support.is_cpu else support.device
             support = support.to(device, torch.int64, non_blocking=True)

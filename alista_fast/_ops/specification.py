@@ -17,7 +17,7 @@ from alista_fast._ops.schedule import (
 
 def run_layers(correlate: Correlate, schedule: Schedule, start: State) -> State:
     """Runs every layer of the schedule from `start`."""
-    schedule = with_signal_scale(correlate, schedule)
+    schedule = with_signal_scale(correlate, _with_checked_values(schedule))
     gamma, theta, beta, slope, support, atom_weight, signal_weight, _, group, flags = schedule
     if flags & LOGARITHMIC:
         gamma = gamma.exp()
@@ -52,6 +52,25 @@ def run_layers(correlate: Correlate, schedule: Schedule, start: State) -> State:
         x, previous = z.sign() * kept if is_signed else z * (kept / _nonzero(size)), x
     assert x is not None
     return State(torch.where(usable, x, torch.nan), previous)
+
+
+def _with_checked_values(schedule: Schedule) -> Schedule:
+    """Like the kernels, it raises where it can read the values, and elsewhere makes codes NaN."""
+    threshold = f"the threshold {'c' if schedule.flags & ADAPTIVE else 'theta'}"
+    bounded = [(threshold, schedule.atom_weight, 0), ("support", schedule.support, 0)]
+    if not schedule.flags & LOGARITHMIC:
+        bounded += [(threshold, schedule.theta, 0), ("the slope s", schedule.slope, 1)]
+    gamma = schedule.gamma
+    for name, values, least in bounded:
+        if values is None:
+            continue
+        valid = (values >= least).all()
+        if not is_at_hand(values):
+            gamma = torch.where(valid, gamma, torch.nan)
+        elif not valid:
+            demand = f"be at least {least}" if least else "not be negative or NaN"
+            raise ValueError(f"{name} must {demand}, but holds {values.min().item():g}")
+    return schedule._replace(gamma=gamma)
 
 
 def extrapolate(x: Tensor | None, previous: Tensor | None, beta: Tensor) -> Tensor | None:

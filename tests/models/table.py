@@ -33,7 +33,7 @@ def nmse_db(estimates, codes):
 @dataclass(frozen=True)
 class Model:
     name: str
-    make: Callable  # from a dictionary
+    make: Callable  # from a dictionary and a number of layers
     complex: bool = False
     learned: bool = False
 
@@ -43,34 +43,34 @@ class Model:
     def dictionary(self, seed=0, dtype=torch.float32):
         return dictionary(seed, dtype.to_complex() if self.complex else dtype)
 
-    def build(self, D=None, seed=0, dtype=torch.float32):
+    def build(self, D=None, seed=0, dtype=torch.float32, layers=K):
         D = self.dictionary(seed, dtype) if D is None else D
-        return self.make(torch.nn.Parameter(D) if self.learned else D)
+        return self.make(torch.nn.Parameter(D) if self.learned else D, layers)
 
     def signals(self, *batch, dtype=torch.float32, seed=1):
         D = self.dictionary(dtype=dtype)
         return sparse_codes(batch, dtype=D.dtype, seed=seed) @ D.T
 
 
-def in_two_stages(D):
+def in_two_stages(D, K):
     model = af.AdaptiveALISTA(D, K)
     model.dictionary.configure([Stage(0, 0.03), Stage(2, float("inf"))], 0.1)
     return model
 
 
 MODELS = [
-    Model("alista", lambda D: af.ALISTA(D, K, support=(1, 2, 3))),
-    Model("alista-learned", lambda D: af.ALISTA(D, K), learned=True),
-    Model("adaptive", lambda D: af.AdaptiveALISTA(D, K)),
-    Model("adaptive-learned", lambda D: af.AdaptiveALISTA(D, K), learned=True),
-    Model("adaptive-complex", lambda D: af.AdaptiveALISTA(D, K), complex=True),
-    Model("adaptive-groups", lambda D: af.AdaptiveALISTA(D, K, nonnegative=True, group_size=2)),
+    Model("alista", lambda D, K: af.ALISTA(D, K, support=[min(k + 1, 3) for k in range(K)])),
+    Model("alista-learned", af.ALISTA, learned=True),
+    Model("adaptive", af.AdaptiveALISTA),
+    Model("adaptive-learned", af.AdaptiveALISTA, learned=True),
+    Model("adaptive-complex", af.AdaptiveALISTA, complex=True),
+    Model("adaptive-groups", lambda D, K: af.AdaptiveALISTA(D, K, nonnegative=True, group_size=2)),
     Model("adaptive-stages", in_two_stages),
-    Model("lista", lambda D: af.LISTA(D, K)),
-    Model("lista-cp", lambda D: af.LISTACP(D, K), complex=True),
-    Model("lista-cpss", lambda D: af.LISTACPSS(D, K)),
-    Model("tilista", lambda D: af.TiLISTA(D, K)),
-    Model("robust", lambda D: af.RobustALISTA(D, K, encoder_layers=1)),
+    Model("lista", af.LISTA),
+    Model("lista-cp", af.LISTACP, complex=True),
+    Model("lista-cpss", af.LISTACPSS),
+    Model("tilista", af.TiLISTA),
+    Model("robust", lambda D, K: af.RobustALISTA(D, K, encoder_layers=1)),
 ]
 BY_NAME = {entry.name: entry for entry in MODELS}
 
