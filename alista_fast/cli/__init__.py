@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from alista_fast.cli import decode, demo, fit, info
 
-_COMMANDS: tuple[Any, ...] = (fit, decode, demo, info, demo)
+_COMMANDS: tuple[Any, ...] = (fit, decode, demo, info)
 
 
 class _Parser(argparse.ArgumentParser):
