@@ -4,28 +4,24 @@ import os
 import subprocess
 import sys
 
-# A forked child has torch already, so each round times this package alone.
-_SERVER = """
-import os, sys, torch
-for _ in sys.stdin:
-    if os.fork() == 0:
-        import alista_fast
-        print(flush=True)
-        os._exit(0)
-    if os.wait()[1]:
-        break
-"""
+_IN_TWO_STEPS = "import torch; print(); input(); import alista_fast; print(); input()"
 
 
 def test_import_after_torch(benchmark):
     # As after `pip install`, the bytecode is compiled already: the warm-up round writes it.
     environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
-    with subprocess.Popen([sys.executable, "-c", _SERVER], env=environment, **pipes) as server:
+    command, children = [sys.executable, "-u", "-c", _IN_TWO_STEPS], []
 
-        def import_once():
-            server.stdin.write(b"\n")
-            assert server.stdout.readline() == b"\n"
+    def import_torch():
+        children.append(subprocess.Popen(command, env=environment, **pipes))
+        children[-1].stdout.readline()
 
-        benchmark.group, benchmark.extra_info["role"] = "import, after torch", "ours"
-        benchmark.pedantic(import_once, rounds=9, warmup_rounds=1)
+    def import_the_package():
+        children[-1].stdin.write(b"\n")
+        assert children[-1].stdout.readline() == b"\n"
+
+    benchmark.group, benchmark.extra_info["role"] = "import, after torch", "ours"
+    benchmark.pedantic(import_the_package, setup=import_torch, rounds=5, warmup_rounds=1)
+    for child in children:
+        child.communicate(b"\n")
