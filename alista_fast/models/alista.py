@@ -8,7 +8,9 @@ from torch import Tensor
 
 from alista_fast._ops.choice import Engine
 from alista_fast._ops.matrices import Matrices
+from alista_fast._ops.products import exact_matmul
 from alista_fast._ops.schedule import LOGARITHMIC, Schedule
+from alista_fast._ops.specification import rms
 from alista_fast.models.absolute import AbsoluteDecoder, Support
 from alista_fast.models.dictionary import Stage
 from alista_fast.models.spectrum import spectral_radius
@@ -17,6 +19,7 @@ from alista_fast.models.starting import safe_step
 # Weights with longer columns than this turn slight noise into a large error, and get a ridge.
 _MOST_NOISE_GAIN = 4.0
 _CAUTIOUS_RIDGE = 0.03
+_NOISE_MARGIN = 3.4  # in standard deviations
 
 
 class ALISTA(AbsoluteDecoder):
@@ -82,6 +85,15 @@ class ALISTA(AbsoluteDecoder):
             percent = (1.2 * k).clamp(max=13) * sparsity / 0.1
             most = min(dictionary.atoms, dictionary.measurements)
             self.support.copy_((dictionary.atoms * percent / 100).round().clamp(max=most))
+
+    @torch.no_grad()
+    def stay_above(self, noise: Tensor) -> None:
+        """Raises every threshold that would let such noise, (B, N), through."""
+        floor = torch.empty_like(self.log_theta)
+        for stage, matrices in zip(self.dictionary.stages, self._own_matrices(), strict=True):
+            level = rms(exact_matmul(noise, matrices.W.conj())).median()
+            floor[stage.first_layer :] = (_NOISE_MARGIN * level).log()
+        self.log_theta.clamp_(min=self.log_gamma + floor)
 
     def schedule(self) -> Schedule:
         return Schedule(

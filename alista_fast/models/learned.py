@@ -176,9 +176,13 @@ class LISTACP(LISTACPSS):
 class LISTA(LearnedDecoder):
     """LISTA (Gregor and LeCun, 2010), with a matrix Sₖ for each layer.
 
-    Layer k soft-thresholds b conj(W) + x Sₖ. It has KM² + NM + K parameters, of which S₀ only ever
-    meets the zero start. The arguments are those of `ALISTA`, but there is no fused engine.
+    Layer k soft-thresholds aₖ b conj(W) + x Sₖ. The fixed `scales` aₖ add nothing to what the last
+    layer can compute, as Sₖ and θₖ could absorb them, but keep each layer's x an estimate of the
+    code. It has KM² + NM + K parameters, of which S₀ only ever meets the zero start. The arguments
+    are those of `ALISTA`, but there is no fused engine.
     """
+
+    scales: Tensor
 
     def __init__(
         self, D: Any, layers: int = 16, *, sparsity: float = 0.1, engine: Engine = "auto"
@@ -188,18 +192,15 @@ class LISTA(LearnedDecoder):
     def _add_parameters(self, measurements: int, atoms: int) -> None:
         self.weights = nn.Parameter(self._new_matrices(measurements, atoms))
         self.recurrent_weights = nn.Parameter(self._new_matrices(self.layers, atoms, atoms))
+        self.register_buffer("scales", torch.ones_like(self.log_theta))
 
     def _express(self, gamma: Tensor, D: Tensor, weights: list[Tensor]) -> None:
-        # One W leaves no room for a step size in each layer. So layer k holds its code times
-        # γ_last / γₖ, which the next layer's S undoes, and the last layer holds the code itself.
-        scale = gamma[-1] / gamma
         gram = exact_matmul(D.T, weights[0].conj())
         identity = torch.eye(len(gram), dtype=gram.dtype, device=gram.device)
-        ratio = scale / scale.roll(1)
-        for k, recurrent in enumerate(self.recurrent_weights):
-            recurrent.copy_(self._pack(ratio[k] * (identity - gamma[k] * gram)))
-        self.weights.copy_(self._pack(gamma[-1] * weights[0]))
-        self.log_theta.add_(scale.log())
+        for step, recurrent in zip(gamma, self.recurrent_weights, strict=True):
+            recurrent.copy_(self._pack(identity - step * gram))
+        self.weights.copy_(self._pack(gamma[0] * weights[0]))
+        self.scales.copy_(gamma / gamma[0])
 
     def _run(self, b: Tensor, stages: list[Matrices], schedule: Schedule) -> Tensor:
         drive = matmul(b, self._unpack(self.weights).conj())
@@ -207,6 +208,6 @@ class LISTA(LearnedDecoder):
 
         def correlate(k: int, x: Tensor | None) -> Tensor:
             # The engines add x to this.
-            return drive if x is None else drive + matmul(x, recurrent[k]) - x
+            return drive if x is None else self.scales[k] * drive + matmul(x, recurrent[k]) - x
 
         return self._run_untied(correlate, schedule)

@@ -20,6 +20,7 @@ from alista_fast.weights.frobenius import ridge_inverse
 _PRECONDITIONER_RIDGE = 0.3
 _ENCODER_STEPS = (1.2, 0.7)  # in turn; together they damp eigenvalues on both sides of 1
 _MOST_EIGENVALUE = 1.8  # beyond which those steps diverge
+_GAIN_MARGIN = 1.1
 
 
 class RobustALISTA(ALISTA):
@@ -41,6 +42,7 @@ class RobustALISTA(ALISTA):
     """
 
     preconditioner: Tensor
+    most_gain: Tensor
 
     def __init__(
         self,
@@ -70,6 +72,7 @@ class RobustALISTA(ALISTA):
         rows = self.dictionary.measurements
         self.log_eta = nn.Parameter(self.log_theta.new_empty(self.encoder_layers))
         self.register_buffer("preconditioner", self._new_matrices(rows, rows))
+        self.register_buffer("most_gain", self.log_theta.new_empty(()))
 
     @property
     def eta(self) -> Tensor:
@@ -84,6 +87,9 @@ class RobustALISTA(ALISTA):
         )
         for first, step in enumerate(_ENCODER_STEPS):
             self.log_eta[first :: len(_ENCODER_STEPS)] = math.log(step)
+        self.most_gain.fill_(math.inf)
+        nominal = self._own_matrices()[0]
+        self.most_gain.copy_(_GAIN_MARGIN * _gain(nominal.D, nominal.W)[0, 0])
         super().reset_parameters(sparsity, amplitude)
 
     def encode(self, atoms: Tensor) -> Tensor:
@@ -96,7 +102,9 @@ class RobustALISTA(ALISTA):
         inverse = start
         for eta in self.log_eta.to(real_dtype(atoms.dtype)).exp().unbind():
             inverse = inverse + eta * (start - matmul(system, inverse) / damping)
-        return scale_to_atoms(matmul(inverse, atoms), atoms)
+        W = scale_to_atoms(matmul(inverse, atoms), atoms)
+        # Likewise for the decoder, whose steps are stable for a gain like the nominal one.
+        return W / (_gain(atoms, W) / self.most_gain).clamp(min=1)
 
     def _run(self, b: Tensor, stages: list[Matrices], schedule: Schedule) -> Tensor:
         atoms = stages[0].D
@@ -112,3 +120,8 @@ class RobustALISTA(ALISTA):
 
     def _first_weights(self) -> Tensor:
         return self.encode(self.dictionary.matrices()[0][0].D)
+
+
+def _gain(atoms: Tensor, W: Tensor) -> Tensor:
+    """The most that a layer with a step of 1 corrects an error by, as a multiple of it."""
+    return spectral_radius(matmul(W, atoms.mH))

@@ -13,11 +13,13 @@ from tqdm import tqdm
 from alista_fast.models.adaptive import AdaptiveALISTA
 from alista_fast.models.alista import ALISTA
 from alista_fast.models.base import Decoder
+from alista_fast.models.learned import LearnedDecoder
 from alista_fast.models.operator_dictionary import OperatorDictionary
-from alista_fast.training import adaptive, ranks, verdict
+from alista_fast.models.robust import RobustALISTA
+from alista_fast.training import absolute, adaptive, learned, ranks, robust, verdict
 from alista_fast.training.examples import Examples
 from alista_fast.training.loop import progress_bar
-from alista_fast.training.scalars import STEPS, train_alista
+from alista_fast.training.scalars import STEPS
 from alista_fast.training.survey import examples_like
 
 Recipe = Callable[[Any, Examples, int, tqdm], None]
@@ -28,7 +30,9 @@ _VALUES_IN_ALL, _FEWEST_STEPS = 2**24, 60
 # Each family's recipe, and its default number of steps.
 _RECIPES: dict[type[Decoder], tuple[Recipe, int]] = {
     AdaptiveALISTA: (adaptive.train_adaptive, adaptive.STEPS),
-    ALISTA: (train_alista, STEPS),
+    ALISTA: (absolute.train_alista, STEPS),
+    LearnedDecoder: (learned.train_learned, learned.STEPS),
+    RobustALISTA: (robust.train_robust, STEPS),
 }
 
 
