@@ -47,5 +47,14 @@ def authors_problem(folder):
     return (torch.tensor(array, dtype=torch.float32).contiguous() for array in (D, x))
 
 
+def add_data_option(parser):
+    parser.add_argument("--data", type=Path, help="has D.mat and xtest_n500_p10.npy")
+
+
+def standard_problem(folder):
+    """D and 1,000 test codes: the authors' if their folder is given, and otherwise generated."""
+    return authors_problem(folder) if folder else (gaussian_dictionary(), sparse_codes(1000))
+
+
 def nmse_db(estimates, x):
     return 20 * float(((estimates - x).detach().norm() / x.norm()).log10())

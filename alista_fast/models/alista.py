@@ -67,8 +67,16 @@ class ALISTA(AbsoluteDecoder):
         return not W.is_meta and bool(W.norm(dim=0).max() > _MOST_NOISE_GAIN)
 
     @torch.no_grad()
-    def reset_parameters(self, sparsity: float | None = None, amplitude: float = 1.0) -> None:
-        """Sets starting values for this share of non-zeros, whose root mean square is given."""
+    def reset_parameters(
+        self, sparsity: float | None = None, amplitude: float | None = None
+    ) -> None:
+        """Sets starting values.
+
+        Args:
+            sparsity: The share of non-zeros.
+            amplitude: Their root mean square for atoms of norm 1. By default, that of non-zeros of
+                size 1 for the atoms as given.
+        """
         dictionary = self.dictionary
         sparsity = dictionary.density if sparsity is None else sparsity
         gamma = torch.empty_like(self.log_gamma)
@@ -77,7 +85,9 @@ class ALISTA(AbsoluteDecoder):
         interference = math.sqrt(sparsity * max(1, dictionary.atoms / dictionary.measurements))
         self.log_gamma.copy_(gamma.log())
         progress = gamma.cumsum(0) - gamma
-        self.log_theta.copy_(self.log_gamma + math.log(amplitude * interference) - 0.25 * progress)
+        size = rms(self.D.to(dictionary.dtype).flatten()) * math.sqrt(dictionary.measurements)
+        theta = gamma * interference * (amplitude or torch.where(size == 0, 1, size))
+        self.log_theta.copy_(theta.log() - 0.25 * progress)
         self.set_range(None)
         if self.follows_sparsity:
             # At 10% non-zeros, this is the paper's min(1.2 k, 13) percent of the atoms.
@@ -115,4 +125,4 @@ class ALISTA(AbsoluteDecoder):
 def _stable_step(matrices: Matrices) -> Tensor:
     """A step that is stable even if every entry passes the threshold, as in a dense code."""
     radius = spectral_radius(matrices.W, matrices.D.mH)[0, 0]
-    return safe_step(matrices).minimum(2 / radius)
+    return safe_step(matrices).minimum(1.9 / radius)  # 2 is the limit, but the radius may be low

@@ -80,7 +80,9 @@ class RobustALISTA(ALISTA):
         return self.log_eta.exp()
 
     @torch.no_grad()
-    def reset_parameters(self, sparsity: float | None = None, amplitude: float = 1.0) -> None:
+    def reset_parameters(
+        self, sparsity: float | None = None, amplitude: float | None = None
+    ) -> None:
         atoms = unit_atoms(self.D)
         self.preconditioner.copy_(
             self._pack(ridge_inverse(atoms @ atoms.mH, _PRECONDITIONER_RIDGE))

@@ -25,9 +25,10 @@ _RATE, _CAUTIOUS_RATE = 0.03, 0.012
 _STEP_CYCLE = (2.2, 0.6, 1.0)
 _SEARCH_MOVE, _LEAST_GAIN_DB = 0.25, 0.005
 
-# The best steps for sparse codes make the layers explode on other signals. So every batch has two
-# of those, at this multiple of the examples' size, whose residual is free only up to an allowance.
-_DENSE_SIZE, _DENSE_ALLOWANCE_DB, _DENSE_WEIGHT = 2.5, 3.0, 0.1
+# The best steps for sparse codes make the layers explode on other signals. So every batch has a few
+# of those, at these multiples of the examples' size. Their residual is free up to an allowance.
+_DENSE_SIZES = (0.25, 4.0)
+_DENSE_ALLOWANCE_DB, _DENSE_WEIGHT = 3.0, 0.4
 
 
 class Objective:
@@ -35,8 +36,8 @@ class Objective:
 
     def __init__(self, model: AbsoluteDecoder, examples: Examples) -> None:
         self.model, self.examples = model, examples
-        self.dense_size = _DENSE_SIZE * examples.agreed(rms(examples.held_out[0].flatten())[0])
-        self.held_out_dense = self._not_sparse(examples)
+        self.signal_size = examples.agreed(rms(examples.held_out[0].flatten())[0])
+        self.held_out_dense = self._not_sparse(examples, 8)
 
     def minimise(self, groups: Sequence[Group], steps: int, bar: tqdm) -> None:
         """Trains these parameters, and a learned dictionary."""
@@ -55,7 +56,7 @@ class Objective:
 
     def _loss(self) -> Tensor:
         examples, decode = self._next_problem()
-        dense, penalties = self._not_sparse(examples), []
+        dense, penalties = self._not_sparse(examples, 2), []
 
         def decode_with_dense(signals: Tensor) -> Tensor:
             x = decode(torch.cat((dense, signals.flatten(0, 1))))
@@ -64,16 +65,21 @@ class Objective:
 
         return examples.loss(decode_with_dense, BATCH) + penalties[0]
 
-    def _not_sparse(self, examples: Examples) -> Tensor:
-        """The signal of a dense code, and white noise."""
+    def _not_sparse(self, examples: Examples, count: int) -> Tensor:
+        """This many signals of dense codes, and as many of white noise."""
         rows, atoms = examples.D.shape
-        dense = examples.measure(examples.normal((1, atoms)))
-        signals = torch.cat((dense, examples.normal((1, rows))))
-        return signals / rms(signals) * self.dense_size
+        dense = examples.measure(examples.normal((count, atoms)))
+        signals = torch.cat((dense, examples.normal((count, rows))))
+        levels = rms(signals)
+        logs = torch.empty_like(levels).uniform_(
+            *map(math.log, _DENSE_SIZES), generator=examples.generator
+        )
+        return signals / levels * logs.exp() * self.signal_size
 
 
 def _instability(signals: Tensor, rebuilt: Tensor) -> Tensor:
-    excess = nmse_db(rebuilt, signals) - _DENSE_ALLOWANCE_DB
+    levels = rms(signals)
+    excess = nmse_db(rebuilt / levels, signals / levels) - _DENSE_ALLOWANCE_DB
     return _DENSE_WEIGHT * excess.relu()
 
 
@@ -126,7 +132,7 @@ def _start(model: ALISTA, stages: list[Stage], examples: Examples, plain: bool) 
     amplitude = rms((codes * examples.norms).flatten()) / math.sqrt(examples.sparsity)
     # Support selection lets a few false atoms through, so the layers' codes are denser.
     model.dictionary.configure(stages, min(1.0, 1.3 * examples.sparsity))
-    model.reset_parameters(examples.sparsity, float(amplitude) or 1.0)
+    model.reset_parameters(examples.sparsity, float(amplitude) or None)
     if not plain:
         cycle = model.log_gamma.new_tensor(_STEP_CYCLE * model.layers)[-model.layers :].log()
         # The error then falls faster, and so may the thresholds, from higher up.

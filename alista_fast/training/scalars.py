@@ -1,25 +1,13 @@
-"""Trains the few scalars of a decoder's layers, all layers at once."""
-
-from tqdm import tqdm
+"""What the recipes share when they train the few scalars of a decoder's layers."""
 
 from alista_fast._ops.specification import rms
 from alista_fast.models.base import Decoder
 from alista_fast.training.examples import Examples
-from alista_fast.training.loop import Group, optimise
+from alista_fast.training.loop import Group
 
 STEPS = 600
 BATCH = 128
-RATE = 0.06
 _DICTIONARY_RATE = 0.003  # of its entries' typical size
-
-
-def train_scalars(model: Decoder, examples: Examples, steps: int, bar: tqdm) -> None:
-    """Trains the model from the values that it has."""
-    groups = [
-        Group(list(model.parameters(recurse=False)), RATE),
-        *dictionary_groups(model, examples),
-    ]
-    optimise(lambda: examples.loss(model, BATCH), groups, steps, bar)
 
 
 def dictionary_groups(model: Decoder, examples: Examples) -> list[Group]:
