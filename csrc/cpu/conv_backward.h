@@ -116,30 +116,21 @@ class ConvTape {
   void through_threshold(const Span& span, int64_t k, const T* dx, int64_t count,
                          T* d_rules) const {
     const Entries<T> x = lists_[k][span.task];
-    const T* theta = p.theta + (span.image * p.layers + k) * p.maps;
-    const T* slope = p.slope + k * p.maps;
-    // Copies that pass through memory are read back long after they were written.
-    constexpr int kRun = 256;
-    T thetas[kRun] = {}, slopes[kRun] = {};
-    for (int64_t first = 0; first < count; first += kRun) {
-      const int size = lesser<int64_t>(kRun, count - first);
-      for (int i = 0; i < size; ++i) {
-        const int32_t m = layers_.map_of(x.keys[first + i]);
-        thetas[i] = theta[m], slopes[i] = slope[m];
-      }
-      for (int i = 0; i < size; i += kLanes<T>) {
-        const auto rule = firm_rule<T>(load(thetas + i), load(slopes + i));
-        const V z = before_shrinking(rule, load(x.values + first + i));
-        const auto d = rule.signed_gradient(z, load(dx + first + i));
-        store(x.values + first + i, d.input);
-        store(thetas + i, d.theta);
-        store(slopes + i, d.slope);
-      }
-      for (int i = 0; i < size; ++i) {
-        const int32_t m = layers_.map_of(x.keys[first + i]);
-        d_rules[m] += thetas[i], d_rules[p.maps + m] += slopes[i];
-      }
-    }
+    layers_.for_each_run(span, k, x.keys, count,
+                         [&](int64_t first, int size, T* thetas, T* slopes) {
+                           for (int i = 0; i < size; i += kLanes<T>) {
+                             const auto rule = firm_rule<T>(load(thetas + i), load(slopes + i));
+                             const V z = before_shrinking(rule, load(x.values + first + i));
+                             const auto d = rule.signed_gradient(z, load(dx + first + i));
+                             store(x.values + first + i, d.input);
+                             store(thetas + i, d.theta);
+                             store(slopes + i, d.slope);
+                           }
+                           for (int i = 0; i < size; ++i) {
+                             const int32_t m = layers_.map_of(x.keys[first + i]);
+                             d_rules[m] += thetas[i], d_rules[p.maps + m] += slopes[i];
+                           }
+                         });
   }
 
   static void add(const T* from, int64_t count, T* to) {

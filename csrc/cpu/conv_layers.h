@@ -175,13 +175,33 @@ class ConvLayers {
     return entry;
   }
 
+  // Calls body(first, size, thetas, slopes) with the rules of a run of entries, which it may
+  // overwrite. Runs are long enough that no vector is loaded just after its lanes were stored.
+  template <class Body>
+  void for_each_run(const Span& span, int64_t k, const int32_t* keys, int64_t count,
+                    Body&& body) const {
+    constexpr int kRun = 256;
+    const T *theta = thresholds(span, k), *slope = p.slope + k * p.maps;
+    T thetas[kRun] = {}, slopes[kRun] = {};
+    for (int64_t first = 0; first < count; first += kRun) {
+      const int size = lesser<int64_t>(kRun, count - first);
+      for (int i = 0; i < size; ++i) {
+        const int32_t m = map_of(keys[first + i]);
+        thetas[i] = theta[m], slopes[i] = slope[m];
+      }
+      body(first, size, thetas, slopes);
+    }
+  }
+
  private:
+  const T* thresholds(const Span& span, int64_t k) const {
+    return p.theta + (span.image * p.layers + k) * p.maps;
+  }
+
   int64_t update(const Span& span, int64_t k, const T* residual, Entries<T> before,
                  Entries<T> after) const {
     T* const chunk = chunk_of(span.worker);
-    T* const rules = rules_ + span.worker * 2 * padded_maps;
-    memcpy(rules, p.theta + (span.image * p.layers + k) * p.maps, p.maps * sizeof(T));
-    memcpy(rules + padded_maps, p.slope + k * p.maps, p.maps * sizeof(T));
+    const T* theta = thresholds(span, k);
     int64_t entry = 0, count = 0;
     for (int64_t first = 0; first < span.size; first += kChunk) {
       const int size = lesser<int64_t>(kChunk, span.size - first);
@@ -190,20 +210,25 @@ class ConvLayers {
         const T* weights = weights_ + k * geometry.taps * padded_maps + m;
         with_constant<kTileVectors>((padded_maps - m) / kLanes<T>, [&](auto vectors) {
           for (int at = 0; at < size; at += kTilePositions) {
-            analyse<vectors.value>(residual + first + at, weights, rules + m,
-                                   chunk + (at << shift) + m);
+            analyse<vectors.value>(residual + first + at, weights, chunk + (at << shift) + m);
           }
         });
       }
-      count = compact(chunk, first, size, after, count);
+      count = compact(chunk, theta, first, size, after, count);
     }
     after.keys[count] = kEndKey;
+    for_each_run(span, k, after.keys, count, [&](int64_t first, int size, T* thetas, T* slopes) {
+      for (int i = 0; i < size; i += kLanes<T>) {
+        T* const z = after.values + first + i;
+        store(z, firm_rule<T>(load(thetas + i), load(slopes + i)).of_signed(load(z)));
+      }
+    });
     return count;
   }
 
-  // x = shrink(x + analysis) on one register tile.
+  // Adds the analysis to one register tile of the chunk.
   template <int kVectors>
-  ALISTA_INLINE void analyse(const T* residual, const T* weights, const T* rules, T* x) const {
+  ALISTA_INLINE void analyse(const T* residual, const T* weights, T* x) const {
     const int64_t stride = int64_t(1) << shift, taps = geometry.taps, row = padded_maps;
     V z[kTilePositions][kVectors];
 #pragma GCC unroll 24
@@ -220,31 +245,30 @@ class ConvLayers {
         sum = multiply_add(splat<V>(pixels[i / kVectors]), weight, sum);
       }
     } while (++tap < taps);
-#pragma GCC unroll 4
-    for (int v = 0; v < kVectors; ++v) {
-      const auto rule =
-          firm_rule<T>(load(rules + v * kLanes<T>), load(rules + row + v * kLanes<T>));
-#pragma GCC unroll 6
-      for (int i = 0; i < kTilePositions; ++i) {
-        store(x + i * stride + v * kLanes<T>, rule.of_signed(z[i][v]));
-      }
+#pragma GCC unroll 24
+    for (int i = 0; i < kTilePositions * kVectors; ++i) {
+      store(x + i / kVectors * stride + i % kVectors * kLanes<T>, z[i / kVectors][i % kVectors]);
     }
   }
 
-  // Moves the non-zeros of a chunk's first `size` positions to a list, and clears the chunk.
-  ALISTA_INLINE int64_t compact(T* chunk, int32_t first, int size, Entries<T> to,
+  // Moves the survivors of a chunk's first `size` positions to a list, and clears the chunk.
+  ALISTA_INLINE int64_t compact(T* chunk, const T* theta, int32_t first, int size, Entries<T> to,
                                 int64_t count) const {
     const int32_t first_key = first << shift, end = size << shift, stride = 1 << shift;
     // Lanes beyond the last map have no weights, but would still catch a NaN.
-    const int32_t last_vector = padded_maps - kLanes<T>;
-    const unsigned last_lanes = (1u << (p.maps - last_vector)) - 1;
-    const auto move = [&](int32_t key, unsigned lanes) {
-      count = append_nonzeros<T>(load(chunk + key), lanes, first_key + key, to, count);
+    const int32_t last_vector = padded_maps - kLanes<T>, last_lanes = p.maps - last_vector;
+    const V last_theta = load_first(theta + last_vector, last_lanes);
+    const auto move = [&](int32_t key, V thresholds, int lanes) {
+      count = append_survivors<T>(load(chunk + key), thresholds, (1u << lanes) - 1, first_key + key,
+                                  to, count);
       store(chunk + key, V{});
     };
     for (int32_t position = 0; position < end; position += stride) {
-      for (int32_t m = 0; m < last_vector; m += kLanes<T>) move(position + m, ~0u);
-      move(position + last_vector, last_lanes);
+#pragma GCC unroll 4
+      for (int32_t m = 0; m < last_vector; m += kLanes<T>) {
+        move(position + m, load(theta + m), kLanes<T>);
+      }
+      move(position + last_vector, last_theta, last_lanes);
     }
     if (size < kChunk) memset(chunk + end, 0, ((kChunk - size) << shift) * sizeof(T));
     return count;
@@ -253,9 +277,8 @@ class ConvLayers {
   int64_t* const offsets_ = allocate<int64_t>(target, geometry.taps);
   // (K, taps, padded maps)
   T* const weights_ = allocate_zeros<T>(target, p.layers* geometry.taps* padded_maps);
-  // For each worker: a chunk, a layer's thresholds and slopes, and a list.
+  // For each worker: a chunk and a list.
   T* const chunks_ = allocate_zeros<T>(target, workers*(int64_t(kChunk) << shift));
-  T* const rules_ = allocate_zeros<T>(target, workers * 2 * padded_maps);
   const Lists<T> spare_ = allocate_lists(workers);
 };
 

@@ -164,24 +164,26 @@ class Patches {
   int64_t* offsets_;
 };
 
-// Appends those of the lanes in `wanted` that are not zero, with keys that count up from `key`, and
-// returns the new count. It may write a whole vector.
+// Appends those of the lanes in `wanted` that survive their threshold, with keys that count up from
+// `key`, and returns the new count. It may write a whole vector.
 template <class T>
-ALISTA_INLINE int64_t append_nonzeros(Vector<T> values, unsigned wanted, int32_t key, Entries<T> to,
-                                      int64_t count) {
+ALISTA_INLINE int64_t append_survivors(Vector<T> z, Vector<T> theta, unsigned wanted, int32_t key,
+                                       Entries<T> to, int64_t count) {
 #if defined(__AVX512F__)
   if constexpr (sizeof(T) == 4) {
-    const __mmask16 alive = _mm512_mask_cmpneq_ps_mask(wanted, values, Vector<T>{});
-    const auto keys = key + Vector<int32_t>{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    store(to.values + count, _mm512_maskz_compress_ps(alive, values));
-    _mm512_storeu_si512(to.keys + count, _mm512_maskz_compress_epi32(alive, __m512i(keys)));
-    return count + __builtin_popcount(alive);
+    const __mmask16 alive = _mm512_mask_cmp_ps_mask(wanted, magnitude(z), theta, _CMP_NLE_UQ);
+    const auto keys =
+        __m512i(key + Vector<int32_t>{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15});
+    // The forms that zero the other lanes wait for their destination on AMD processors.
+    store(to.values + count, _mm512_mask_compress_ps(z, alive, z));
+    _mm512_storeu_si512(to.keys + count, _mm512_mask_compress_epi32(keys, alive, keys));
+    return count + __builtin_popcountll(alive);
   }
 #endif
-  for (unsigned bits = to_bits(values != 0) & wanted; bits; bits &= bits - 1, ++count) {
+  for (unsigned bits = ~to_bits(magnitude(z) <= theta) & wanted; bits; bits &= bits - 1, ++count) {
     const int lane = __builtin_ctz(bits);
     to.keys[count] = key + lane;
-    to.values[count] = values[lane];
+    to.values[count] = z[lane];
   }
   return count;
 }
