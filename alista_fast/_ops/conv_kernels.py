@@ -13,7 +13,7 @@ from alista_fast._ops.registration import define_operator
 
 
 def _output_shape(images: Tensor, filters: Tensor, reconstruct: bool) -> tuple[int, ...]:
-    (batch, _, height, width), (maps, _, h, w) = images.shape, filters.shape
+    (batch, _, height, width), (_, maps, _, h, w) = images.shape, filters.shape
     return images.shape if reconstruct else (batch, maps, height + h - 1, width + w - 1)
 
 
@@ -49,14 +49,14 @@ def _fields(
     slope: Tensor,
     reconstruct: bool,
 ) -> tuple[Any, ...]:
-    (batch, channels, _, _), (maps, _, h, w), layers = images.shape, filters.shape, len(weights)
+    (batch, channels, _, _), (_, maps, _, h, w), layers = images.shape, filters.shape, len(weights)
     if images.dtype not in (torch.float32, torch.float64):
         raise TypeError(f"images has dtype {images.dtype}, but must have float32 or float64")
     if 0 in (*images.shape[1:], maps, h, w, layers):
         raise ValueError(f"{layers} layers of {filters.shape} on {images.shape} have an empty axis")
     expected = {
         "images": (images, images.shape),
-        "filters": (filters, (maps, channels, h, w)),
+        "filters": (filters, (layers, maps, channels, h, w)),
         "weights": (weights, (layers, maps, channels, h, w)),
         "theta": (theta, (batch, layers, maps)),
         "slope": (slope, (layers, maps)),

@@ -46,11 +46,10 @@ class ConvTape {
         d_residual = residuals_[k];
       }
     });
-    memset(out_.d_filters, 0, filters_size_ * sizeof(T));
     for (int64_t k = 0; k < p.layers; ++k) {
       const T* totals = totals_ + k * 2 * bank_size_;
       patches_.for_each_tap([&](int64_t from, int64_t to) {
-        out_.d_filters[to] -= totals[from];
+        out_.d_filters[k * filters_size_ + to] = -totals[from];
         out_.d_weights[k * filters_size_ + to] = totals[bank_size_ + from];
       });
     }
@@ -67,7 +66,7 @@ class ConvTape {
       T* const sums = sums_ + span.task * sums_size_;
       memset(sums, 0, sums_size_ * sizeof(T));
       const int64_t count = gather_gradients(span, k, dx);
-      patches_.template correlate<true>(x, d_next + span.canvas, sums, layers_.negated_filters, dx);
+      patches_.template correlate<true>(x, d_next + span.canvas, sums, layers_.negated_filters + k * bank_size_, dx);
       through_threshold(span, k, dx, count, sums + 2 * bank_size_);
       patches_.template correlate<false>(x, residuals_[k] + span.canvas, sums + bank_size_);
       patches_.synthesise(x, weights_ + k * bank_size_, d_residual + span.canvas);
