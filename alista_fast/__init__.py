@@ -5,6 +5,8 @@ from alista_fast._ops.operators import LinearOperator
 from alista_fast.classical import ConvergenceWarning, LassoInfo, fista, ista, lasso
 from alista_fast.models.adaptive import AdaptiveALISTA
 from alista_fast.models.alista import ALISTA
+from alista_fast.models.conv import ConvALISTA
+from alista_fast.models.conv_filters import dct_filters
 from alista_fast.models.learned import LISTA, LISTACP, LISTACPSS, TiLISTA
 from alista_fast.models.robust import RobustALISTA
 from alista_fast.models.solving import SolveInfo
@@ -20,6 +22,7 @@ __all__ = [
     "LISTACP",
     "LISTACPSS",
     "AdaptiveALISTA",
+    "ConvALISTA",
     "ConvergenceWarning",
     "FitWarning",
     "LassoInfo",
@@ -30,6 +33,7 @@ __all__ = [
     "analytic_weights",
     "coherence",
     "conv_weights",
+    "dct_filters",
     "fista",
     "fit",
     "functional",

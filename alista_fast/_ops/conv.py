@@ -32,7 +32,7 @@ def conv_alista(
 
     Args:
         images: (..., C, H, W).
-        filters: The dictionary, (M, C, h, w).
+        filters: The dictionary, (M, C, h, w), or one for each layer's output, (K, M, C, h, w).
         weights: The analysis filters, as from `conv_weights`: (M, C, h, w), or (K, M, C, h, w).
         gamma: Step sizes, (K,) or (K, M).
         theta: Thresholds that are not negative, (K,) or (K, M).
@@ -45,32 +45,34 @@ def conv_alista(
     Returns:
         Maps, (..., M, H + h - 1, W + w - 1), or images. All NaN for an image that is not finite.
     """
-    if engine not in ("auto", "reference"):
-        raise ValueError(f"engine is {engine!r}, but must be 'auto' or 'reference'")
-    call = _Call("images", images, filters, axis=1)
-    maps = len(filters)
+    check_conv_engine(engine)
+    expect_tensor("filters", filters)
+    bank = filters[-1] if filters.ndim == 5 and filters.shape[0] else filters
+    call = _Call("images", images, bank, axis=1)
+    maps = bank.shape[0]
     expect_tensor("gamma", gamma)
-    if gamma.ndim not in (1, 2) or len(gamma) == 0:
+    if gamma.ndim not in (1, 2) or gamma.shape[0] == 0:
         raise ValueError(f"gamma has shape {tuple(gamma.shape)}, but must have (K,) or (K, M)")
-    layers = len(gamma)
+    layers = gamma.shape[0]
 
     def per_map(name: str, values: Tensor) -> Tensor:
         expect_tensor(name, values)
         values = call.checked(name, values, (layers, maps) if values.ndim > 1 else (layers,))
         return values.reshape(layers, -1).expand(layers, maps)
 
-    expect_tensor("weights", weights)
-    shape = (layers, *filters.shape) if weights.ndim > filters.ndim else filters.shape
-    weights = call.checked("weights", weights, shape).reshape(-1, *call.filters.shape)
-    weights = per_map("gamma", gamma)[..., None, None, None] * weights
+    def per_layer(name: str, banks: Tensor) -> Tensor:
+        expect_tensor(name, banks)
+        banks = call.checked(name, banks, (layers, *bank.shape) if banks.ndim == 5 else bank.shape)
+        return banks.reshape(-1, *call.filters.shape).expand(layers, *call.filters.shape)
+
+    filters = per_layer("filters", filters)
+    weights = per_map("gamma", gamma)[..., None, None, None] * per_layer("weights", weights)
     theta = per_map("theta", theta).expand(call.input.shape[0], layers, maps)
     if scale is not None:
         theta = theta * call.checked("scale", scale, call.batch_shape).reshape(-1, 1, 1)
     slope = weights.new_ones(layers, maps) if slope is None else per_map("slope", slope)
     module = conv_specification if needs_reference(images, engine) else conv_kernels
-    return call.result(
-        module.run_layers(call.input, call.filters, weights, theta, slope, reconstruct)
-    )
+    return call.result(module.run_layers(call.input, filters, weights, theta, slope, reconstruct))
 
 
 def conv_synthesis(maps: Tensor, filters: Tensor) -> Tensor:
@@ -109,20 +111,32 @@ def expect_filters(filters: Tensor) -> None:
         raise TypeError(f"filters has dtype {filters.dtype}, but must be real")
 
 
+def expect_items(name: str, x: Tensor, filters: Tensor, axis: int) -> None:
+    """Raises unless `x` holds maps (axis 0 of the filters) or images (axis 1) that suit them."""
+    rank = filters.ndim - 1
+    if x.ndim < rank or x.shape[-rank] != filters.shape[axis] or 0 in x.shape[-rank:]:
+        raise ValueError(
+            f"{name} has shape {tuple(x.shape)}, but filters has {tuple(filters.shape)}, so {name} "
+            f"must have (..., {filters.shape[axis]}, {'H, W' if rank == 3 else 'W'}) "
+            "with positive sides"
+        )
+
+
+def check_conv_engine(engine: str) -> None:
+    """Raises unless `engine` names one."""
+    if engine not in ("auto", "reference"):
+        raise ValueError(f"engine is {engine!r}, but must be 'auto' or 'reference'")
+
+
 class _Call:
     """The filters and the main argument of one call, each with four axes and in one precision."""
 
     def __init__(self, name: str, x: Tensor, filters: Tensor, axis: int) -> None:
         expect_tensor(name, x)
         expect_filters(filters)
+        expect_items(name, x, filters, axis)
         self.rank = filters.ndim - 1
         item = x.shape[-self.rank :]
-        if x.ndim < self.rank or item[0] != filters.shape[axis] or 0 in item:
-            sides = "H, W" if self.rank == 3 else "W"
-            raise ValueError(
-                f"{name} has shape {tuple(x.shape)}, but filters has {tuple(filters.shape)}, "
-                f"so {name} must have (..., {filters.shape[axis]}, {sides}) with positive sides"
-            )
         self.dtype, self.device = working_dtype(filters.dtype), filters.device
         self.result_dtype = code_dtype(x.dtype, self.dtype)
         self.batch_shape = x.shape[: -self.rank]

@@ -9,7 +9,7 @@ from torch.nn.functional import conv2d, conv_transpose2d
 
 def run_layers(
     images: Tensor,  # (B, C, H, W)
-    filters: Tensor,  # (M, C, h, w)
+    filters: Tensor,  # (K, M, C, h, w)
     weights: Tensor,  # (K, M, C, h, w), with the step sizes
     theta: Tensor,  # (B, K, M)
     slope: Tensor,  # (K, M)
@@ -19,10 +19,10 @@ def run_layers(
     usable = images.isfinite().flatten(1).all(1)
     theta = torch.where(usable[:, None, None], theta, torch.nan)
     x = _shrink(analyse(images, weights[0]), theta[:, 0], slope[0])
-    for k in range(1, len(weights)):
-        z = x + analyse(images - synthesise(x, filters), weights[k])
+    for k in range(1, weights.shape[0]):
+        z = x + analyse(images - synthesise(x, filters[k - 1]), weights[k])
         x = _shrink(z, theta[:, k], slope[k])
-    return synthesise(x, filters) if reconstruct else x
+    return synthesise(x, filters[-1]) if reconstruct else x
 
 
 def synthesise(maps: Tensor, filters: Tensor) -> Tensor:

@@ -1,10 +1,10 @@
 // A stack of convolutional layers, as the CPU and CUDA kernels receive it. For each image b:
 //
-//     r = b - sum over m of filters[m] (*) x[m]     ((*) is the valid cross-correlation)
-//     z[m] = x[m] + adjoint of weights[k, m] (*), applied to r
-//     x_next = shrink(z)                            (shrink.h)
+//     z[m] = x[m] + the adjoint of weights[k, m] (*), applied to r
+//     x = shrink(z)                                   (shrink.h)
+//     r = b - sum over m of filters[k, m] (*) x[m]    ((*) is the valid cross-correlation)
 //
-// x starts at zero. The step sizes are part of the weights.
+// x starts at zero and r at b. The step sizes are part of the weights.
 //
 // alista_fast/_ops/conv_kernels.py fills these fields in order.
 #pragma once
@@ -16,7 +16,7 @@ namespace alista {
 template <class T>
 struct Conv {
   const T* images;                                    // (B, C, H, W)
-  const T* filters;                                   // (M, C, h, w)
+  const T* filters;                                   // (K, M, C, h, w)
   const T* weights;                                   // (K, M, C, h, w)
   const T* theta;                                     // (B, K, M)
   const T* slope;                                     // (K, M)

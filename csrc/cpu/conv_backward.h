@@ -7,7 +7,7 @@
 //     dx = dz_next - analysis of dr_next with the filters
 //     dz = dx through the threshold                          (it replaces x in its list)
 //     dr = synthesis of dz with the weights
-//     d_filters -= x correlated with dr_next,  d_weights[k] = dz correlated with r
+//     d_filters[k] = -x correlated with dr_next,  d_weights[k] = dz correlated with r
 #pragma once
 
 #include "cpu/conv_layers.h"
@@ -66,7 +66,8 @@ class ConvTape {
       T* const sums = sums_ + span.task * sums_size_;
       memset(sums, 0, sums_size_ * sizeof(T));
       const int64_t count = gather_gradients(span, k, dx);
-      patches_.template correlate<true>(x, d_next + span.canvas, sums, layers_.negated_filters + k * bank_size_, dx);
+      patches_.template correlate<true>(x, d_next + span.canvas, sums,
+                                        layers_.negated_filters + k * bank_size_, dx);
       through_threshold(span, k, dx, count, sums + 2 * bank_size_);
       patches_.template correlate<false>(x, residuals_[k] + span.canvas, sums + bank_size_);
       patches_.synthesise(x, weights_ + k * bank_size_, d_residual + span.canvas);
@@ -145,7 +146,7 @@ class ConvTape {
   // A task's share of the gradients of the filters, the weights, the thresholds and the slopes.
   const int64_t sums_size_ = round_up(2 * bank_size_ + 2 * p.maps, kLanes<T>);
   T* const sums_ = allocate<T>(target_, layers_.tasks* sums_size_);
-  // The first two again for each layer, so that no sum depends on the size of a group.
+  // The first two, summed over the batch for each layer.
   T* const totals_ = allocate_zeros<T>(target_, p.layers * 2 * bank_size_);
   T* const weights_ = allocate<T>(target_, p.layers* bank_size_);
   T** const residuals_ = allocate<T*>(target_, p.layers + 1);

@@ -61,7 +61,7 @@ class ConvLayers {
   const int64_t tasks = group_size * spans;
   const int workers = workers_for(target, tasks);
   const Patches<T> patches{geometry, p.maps, shift, target};
-  T* const negated_filters = allocate<T>(target, p.layers * patches.bank_size());
+  T* const negated_filters = allocate<T>(target, p.layers* patches.bank_size());
 
   ConvLayers(const Conv<T>& conv, const Target& where) : p(conv), target(where) {
     if (span_size << shift >= kEndKey) {
@@ -78,8 +78,9 @@ class ConvLayers {
       if (!(magnitude(p.filters[i]) < infinity<T>())) reject("the filters hold NaN or infinity");
     }
     for (int64_t k = 0; k < p.layers; ++k) {
- patches.pack(p.filters + k * p.maps * geometry.taps, -1, negated_filters + k * patches.bank_size());
-}
+      patches.pack(p.filters + k * p.maps * geometry.taps, -1,
+                   negated_filters + k * patches.bank_size());
+    }
     for (int64_t tap = 0; tap < geometry.taps; ++tap) {
       offsets_[tap] = geometry.offset(tap);
       const T* from = p.weights + geometry.index_in_filter(tap);
@@ -159,7 +160,8 @@ class ConvLayers {
     for_each_span(group, [&](const Span& span) {
       const Entries<T> fresh = spare_[span.worker];
       const int64_t count = update(span, k, residual + span.canvas, before[span.task], fresh);
-      patches.synthesise(fresh, negated_filters + k * patches.bank_size(), next_residual + span.canvas);
+      patches.synthesise(fresh, negated_filters + k * patches.bank_size(),
+                         next_residual + span.canvas);
       memcpy(after[span.task].keys, fresh.keys, (count + 1) * sizeof(int32_t));
       memcpy(after[span.task].values, fresh.values, count * sizeof(T));
     });

@@ -10,12 +10,13 @@ void execute(const ConvForward<T>& forward, const Target& target) {
   const Conv<T>& p = forward.conv;
   const ConvLayers<T> layers(p, target);
   T *const residual = layers.allocate_canvases(), *const maps = layers.allocate_maps();
+  layers.first_residual(residual);
   for (int64_t k = 0; k < p.layers; ++k) {
-    const bool is_output = k == p.layers - 1 && !p.reconstruct;
-    layers.find_residual(k ? maps : nullptr, residual);
-    layers.update(k, residual, maps, is_output ? forward.output : maps);
+    const bool is_last = k == p.layers - 1;
+    if (is_last && !p.reconstruct) return layers.update(k, residual, maps, forward.output);
+    layers.update(k, residual, maps, maps);
+    layers.find_residual(k, maps, residual, is_last ? forward.output : nullptr);
   }
-  if (p.reconstruct) layers.find_residual(maps, residual, forward.output);
 }
 
 template <class T>

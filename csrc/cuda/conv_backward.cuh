@@ -106,13 +106,12 @@ __global__ void __launch_bounds__(kConvThreads)
   }
 }
 
-// total[row * stride + column] += sign * the sum of shares[row, column, :].
+// total[row * stride + column] = sign * the sum of shares[row, column, :].
 template <class T>
 struct Total {
   T* total;
   int64_t rows, columns, stride;
   T sign;
-  bool is_new;
 };
 
 template <class T>
@@ -122,8 +121,7 @@ __global__ void add_shares(Total<T> p, const T* shares, int64_t count) {
   T sum = 0;
 #pragma unroll 8
   for (int64_t share = 0; share < count; ++share) sum += shares[i * count + share];
-  T& total = p.total[i / p.columns * p.stride + i % p.columns];
-  total = (p.is_new ? 0 : total) + p.sign * sum;
+  p.total[i / p.columns * p.stride + i % p.columns] = p.sign * sum;
 }
 
 template <class T>
@@ -135,41 +133,41 @@ void run_backward(const ConvBackward<T>& out, const Target& target) {
     const T* before = k ? maps.back() : nullptr;
     residuals.push_back(layers.allocate_canvases());
     maps.push_back(layers.allocate_maps());
-    layers.find_residual(before, residuals[k]);
+    k ? layers.find_residual(k - 1, before, residuals[k]) : layers.first_residual(residuals[k]);
     layers.update(k, residuals[k], before, maps[k]);
   }
 
-  const Product<T> analysis = prepare_product(p, Direction::kAnalysis, p.filters, T(-1), target);
   const Correlation<T> correlation{layers.geometry, p.batch, p.maps};
-  const int64_t tiles = analysis.tiles(), size = layers.filters_size;
+  const int64_t tiles = ceil_div(layers.geometry.positions, kTilePositions),
+                size = layers.filters_size;
   T* const theta_shares = allocate<T>(target, p.batch * p.maps * tiles);
   T* const slope_shares = allocate<T>(target, p.batch * p.maps * tiles);
   T* const filter_shares = allocate<T>(target, size * correlation.shares());
   const auto add = [&](const Total<T>& total, const T* shares, int64_t count) {
     launch(add_shares<T>, threads_for(total.rows * total.columns), target, total, shares, count);
   };
-  const auto add_correlation = [&](const T* x, const T* canvases, T* total, T sign, bool is_new) {
-    launch(correlate<T>, threads_for(correlation.shares() * correlation.groups() * kWarp), target,
-           correlation, x, canvases, analysis.offsets, filter_shares);
-    add({total, 1, size, 0, sign, is_new}, filter_shares, correlation.shares());
-  };
 
   T *const dz = layers.allocate_maps(), *const d_residual = layers.allocate_canvases();
   layers.paint({d_residual, p.reconstruct ? out.d_output : nullptr, -1, nullptr, nullptr, 0, true});
   const T* dz_next = p.reconstruct ? nullptr : out.d_output;
   for (int64_t k = p.layers - 1; k >= 0; --k, dz_next = dz) {
-    const bool is_last = k == p.layers - 1;
-    add_correlation(maps[k], d_residual, out.d_filters, -1, is_last);
+    const Product<T> analysis = layers.negated_filters(k, Direction::kAnalysis);
+    const auto find_correlation = [&](const T* x, const T* canvases, T* banks, T sign) {
+      launch(correlate<T>, threads_for(correlation.shares() * correlation.groups() * kWarp), target,
+             correlation, x, canvases, analysis.offsets, filter_shares);
+      add({banks + k * size, 1, size, 0, sign}, filter_shares, correlation.shares());
+    };
+    find_correlation(maps[k], d_residual, out.d_filters, -1);
     launch_product(analysis, d_residual,
                    ThroughThreshold<T>{layers.rules(k), maps[k], dz_next, dz, theta_shares,
                                        slope_shares, p.maps, tiles},
                    target);
     const int64_t stride = p.layers * p.maps;
-    add({out.d_theta + k * p.maps, p.batch, p.maps, stride, 1, true}, theta_shares, tiles);
-    add({out.d_slope + k * p.maps, p.batch, p.maps, stride, 1, true}, slope_shares, tiles);
-    add_correlation(dz, residuals[k], out.d_weights + k * size, 1, true);
+    add({out.d_theta + k * p.maps, p.batch, p.maps, stride, 1}, theta_shares, tiles);
+    add({out.d_slope + k * p.maps, p.batch, p.maps, stride, 1}, slope_shares, tiles);
+    find_correlation(dz, residuals[k], out.d_weights, 1);
     const T* rows = layers.synthesise(layers.weights(k, Direction::kSynthesis), dz);
-    layers.paint({d_residual, nullptr, 0, rows, out.d_images, 1, is_last});
+    layers.paint({d_residual, nullptr, 0, rows, out.d_images, 1, k == p.layers - 1});
   }
 }
 

@@ -109,6 +109,10 @@ class ConvLayers {
     return prepare_product(p, direction, p.weights + k * filters_size, T(1), target);
   }
 
+  Product<T> negated_filters(int64_t k, Direction direction) const {
+    return prepare_product(p, direction, p.filters + k * filters_size, T(-1), target);
+  }
+
   void paint(const Painting<T>& painting) const {
     launch(paint_canvases<T>, threads_for(p.batch * geometry.canvas_size()), target, painting,
            geometry, p.batch);
@@ -126,16 +130,18 @@ class ConvLayers {
                    UpdateMaps<T>{rules(k), k ? before : nullptr, after}, target);
   }
 
-  // Null maps are zero. The reconstruction may be null too.
-  void find_residual(const T* maps, T* residual, T* reconstruction = nullptr) const {
-    const T* rows = maps ? synthesise(negated_filters_, maps) : nullptr;
+  void first_residual(T* residual) const {
+    paint({residual, p.images, 1, nullptr, nullptr, 0, true});
+  }
+
+  // The residual of layer k's maps. The reconstruction may be null.
+  void find_residual(int64_t k, const T* maps, T* residual, T* reconstruction = nullptr) const {
+    const T* rows = synthesise(negated_filters(k, Direction::kSynthesis), maps);
     paint({residual, p.images, 1, rows, reconstruction, -1, true});
   }
 
  private:
-  const Product<T> negated_filters_ =
-      prepare_product(p, Direction::kSynthesis, p.filters, T(-1), target);
-  T* const rows_ = allocate<T>(target, geometry.positions* p.batch* negated_filters_.outputs);
+  T* const rows_ = allocate<T>(target, p.batch* p.channels* p.filter_height* geometry.positions);
 };
 
 }  // namespace

@@ -44,7 +44,7 @@ class Case:
         step = self.M**-0.5
         found = {
             "images": normal(*self.batch, self.C, *self.size),
-            "filters": normal(*bank) / taps**0.5,
+            "filters": normal(*[self.K] * self.untied, *bank) / taps**0.5,
             "weights": normal(*[self.K] * self.untied, *bank) / taps**0.5,
             "gamma": step * uniform(0.5, 1, *scalars),
             "theta": step * self.threshold * uniform(0.5, 1.5, *scalars),
