@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from alista_fast._ops.checks import expect_finite
 from alista_fast._ops.conv import (
     ConvEngine,
     check_conv_engine,
@@ -18,10 +19,12 @@ from alista_fast._ops.conv import (
 from alista_fast._ops.precision import code_dtype, working_dtype
 from alista_fast._ops.specification import rms
 from alista_fast.models import conv_denoising
-from alista_fast.models.arrays import as_tensor, expect_finite, like
+from alista_fast.models.arrays import as_tensor, like
 from alista_fast.models.conv_filters import largest_gain
 from alista_fast.storage.saveable import Saveable
 from alista_fast.weights.toeplitz import toeplitz_weights
+
+_LEAST_LOG_CARRY = -30.0  # in all, which keeps scaled maps far from underflow
 
 
 class ConvALISTA(Saveable):
@@ -36,8 +39,9 @@ class ConvALISTA(Saveable):
         layers: The number of layers, K.
         firm: Whether each filter has a firm threshold of its own in each layer. Otherwise each
             layer has one soft threshold, as in the paper.
-        learn_filters: Whether to learn the filters, and each layer's departure from them and from
-            their analytic weights. Always so if `filters` is a `torch.nn.Parameter`.
+        learn_filters: Whether to learn the filters, each layer's departure from them and from their
+            analytic weights, and two factors that start at 1 in z = carry x + γ analysis(images -
+            feedback synthesis(x)). Always so if `filters` is a `torch.nn.Parameter`.
         ridge: The ridge of `conv_weights`.
         engine: "auto" for the kernels where the device has them, or "reference".
     """
@@ -86,6 +90,8 @@ class ConvALISTA(Saveable):
         self.log_gamma = parameter(layers, maps)
         self.log_theta = parameter(layers, maps if firm else 1)
         self.log_slope = parameter(layers, maps) if firm else None  # of the slope minus 1
+        self.log_carry = parameter(layers - 1, maps) if self.learn_filters else None
+        self.feedback = parameter(layers - 1, maps) if self.learn_filters else None
         self.filter_offsets = parameter(layers - 1, *bank) if self.learn_filters else None
         self.weight_offsets = parameter(layers, *bank) if self.learn_filters else None
         self.reset_parameters()
@@ -120,9 +126,11 @@ class ConvALISTA(Saveable):
         if self.log_slope is not None:
             self.log_slope.fill_(math.log(0.2))
             self.log_slope[-1] = math.log(1.5 if self.layers == 1 else 0.5)
-        for offsets in (self.filter_offsets, self.weight_offsets):
-            if offsets is not None:
-                offsets.zero_()
+        if self.feedback is not None:
+            self.feedback.fill_(1)
+        for departure in (self.log_carry, self.filter_offsets, self.weight_offsets):
+            if departure is not None:
+                departure.zero_()
 
     def forward(self, images: Any, noise_std: Any = None) -> Any:
         """Finds the sparse code maps of images.
@@ -183,6 +191,18 @@ class ConvALISTA(Saveable):
         gamma = self.log_gamma.to(dtype).exp()
         theta = self.log_theta.to(dtype).exp().expand_as(gamma)
         slope = None if self.log_slope is None else 1 + self.log_slope.to(dtype).exp()
+        if self.log_carry is not None and self.feedback is not None:
+            # Thresholds commute with scaling, so the plain layer serves if each layer's maps are
+            # scaled by all the carries still to come.
+            to_come = self.log_carry.to(dtype).flip(0).cumsum(0).flip(0).clamp(min=_LEAST_LOG_CARRY)
+            last = torch.ones_like(gamma[:1])
+            scales = torch.cat((to_come.exp(), last))
+            gains = torch.cat((self.feedback * (-to_come).exp(), last))
+            filters, gamma, theta = (
+                gains[..., None, None, None] * filters,
+                scales * gamma,
+                scales * theta,
+            )
         settings = (filters, weights, gamma, theta, slope)
         return lambda images, scale=None: conv_alista(
             images, *settings, scale=scale, reconstruct=reconstruct, engine=self.engine

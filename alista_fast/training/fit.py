@@ -13,11 +13,13 @@ from tqdm import tqdm
 from alista_fast.models.adaptive import AdaptiveALISTA
 from alista_fast.models.alista import ALISTA
 from alista_fast.models.base import Decoder
+from alista_fast.models.conv import ConvALISTA
 from alista_fast.models.learned import LearnedDecoder
 from alista_fast.models.operator_dictionary import OperatorDictionary
 from alista_fast.models.robust import RobustALISTA
 from alista_fast.training import absolute, adaptive, learned, ranks, robust, verdict
 from alista_fast.training.examples import Examples
+from alista_fast.training.images import IMAGE_STEPS, Crops, train_on_images
 from alista_fast.training.loop import progress_bar
 from alista_fast.training.scalars import STEPS
 from alista_fast.training.survey import examples_like
@@ -43,6 +45,8 @@ def fit(
     snr_db: float | None = None,
     codes: Any = None,
     signals: Any = None,
+    images: Any = None,
+    noise_std: float | tuple[float, float] | None = None,
     seed: int = 0,
     steps: int | None = None,
     progress: bool | None = None,
@@ -61,6 +65,8 @@ def fit(
         codes: Example codes, (..., M), in place of `sparsity`.
         signals: The measurements of `codes`, (..., N), if they are known. Without `codes`, the
             sparsity, noise and scale are estimated from them.
+        images: For a `ConvALISTA`, clean images: a batch, or a list of any sizes.
+        noise_std: The noise to add to `images`, in their units: a level, or a range of levels.
         seed: The same seed gives the same model. No global random state is read or changed.
         steps: How many optimiser steps to take, in place of the model's default.
         progress: Whether to show a progress bar. By default, only on a terminal.
@@ -69,9 +75,19 @@ def fit(
         if not isinstance(model, nn.Module):
             model = AdaptiveALISTA(model)
         with ranks.unwrapped(model) as decoder:
-            recipe, steps = _recipe(decoder, steps)
             if not isinstance(seed, Integral):
                 raise TypeError(f"seed is {seed!r}, but must be a whole number")
+            if isinstance(decoder, ConvALISTA):
+                if any(given is not None for given in (sparsity, snr_db, codes, signals)):
+                    raise ValueError("a ConvALISTA takes only `images` and `noise_std` as examples")
+                crops = Crops(decoder, images, noise_std, int(seed))
+                steps = _steps(steps, IMAGE_STEPS)
+                with _restored_on_failure(decoder), progress_bar(steps, progress) as bar:
+                    train_on_images(decoder, crops, steps, bar)
+                return model
+            if images is not None or noise_std is not None:
+                raise ValueError("`images` and `noise_std` are for a ConvALISTA. Use `snr_db`")
+            recipe, steps = _recipe(decoder, steps)
             if codes is None and signals is not None:
                 examples = examples_like(decoder, sparsity, snr_db, signals, int(seed))
             else:
@@ -93,9 +109,13 @@ def _recipe(model: nn.Module, steps: int | None) -> tuple[Recipe, int]:
     recipe, default_steps = _RECIPES[family]
     if isinstance(dictionary := model.dictionary, OperatorDictionary):
         default_steps = min(default_steps, max(_FEWEST_STEPS, _VALUES_IN_ALL // dictionary.atoms))
+    return recipe, _steps(steps, default_steps)
+
+
+def _steps(steps: int | None, default: int) -> int:
     if steps is not None and (not isinstance(steps, Integral) or steps < 1):
         raise ValueError(f"steps is {steps!r}, but must be a whole number of at least 1")
-    return recipe, default_steps if steps is None else int(steps)
+    return default if steps is None else int(steps)
 
 
 @contextmanager

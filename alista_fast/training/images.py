@@ -9,19 +9,20 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from alista_fast._ops.checks import expect_finite
 from alista_fast._ops.precision import working_dtype
 from alista_fast._ops.specification import rms
-from alista_fast.models.arrays import as_tensor, expect_finite
+from alista_fast.models.arrays import as_tensor
 from alista_fast.models.conv import ConvALISTA
+from alista_fast.training import ranks
 from alista_fast.training.loop import Group, optimise
 
-STEPS = 1500
+IMAGE_STEPS = 1500
 _BATCH = 4
 _CROP_PIXELS = 4096
 _SCALAR_RATE = 0.04
-_SLOPE_RATE = 0.015  # Steep slopes leave few entries on the ramp to carry a gradient.
-_FILTER_RATE = 0.12  # of a tap's typical size
-_CODING_WEIGHT = 0.03
+_FILTER_RATE = 0.08  # of a tap's typical size
+_CODING_WEIGHT = 0.01
 _CODING_PIXELS = 400
 
 
@@ -35,7 +36,9 @@ class Crops:
         self.images = _as_images(images, model.filters)
         self.noise_range = _noise_range(noise_std, self.images)
         self.sizes = torch.tensor([float(image.numel()) for image in self.images], device="cpu")
-        self.generator = torch.Generator().manual_seed(seed)
+        # Processes that share a fit each draw crops of their own.
+        rank = int(ranks.own_part(torch.arange(ranks.count(), device="cpu")[None]))
+        self.generator = torch.Generator().manual_seed(seed + rank)
 
     def draw(self, count: int, pixels: int, quieter: float = 1) -> Iterator[tuple[Tensor, ...]]:
         """Batches of (clean, noisy, noise level), one for each shape among `count` crops.
@@ -78,18 +81,37 @@ def train_on_images(model: ConvALISTA, crops: Crops, steps: int, bar: tqdm) -> N
         coding = _error_db(model.reconstruct(model(noisy, level)), clean, level)
         return torch.cat(errors).mean() + _CODING_WEIGHT * coding.sum()
 
-    model.reset_parameters()
+    _start(model)
     shares = [
         level / rms(noisy.flatten(1))[:, 0] for _, noisy, level in crops.draw(64, _CROP_PIXELS)
     ]
-    model.relative_noise.copy_(torch.cat(shares).median())
+    model.relative_noise.copy_(ranks.mean(torch.cat(shares).median()))
     optimise(loss, _groups(model), steps, bar)
 
 
+@torch.no_grad()
+def _start(model: ConvALISTA) -> None:
+    """Starts learned layers as a cascade, which denoises better than seeking the sparsest maps.
+
+    Each layer after the first keeps little of the maps, and analyses afresh a blend of the image
+    and the last estimate.
+    """
+    model.reset_parameters()
+    if model.log_slope is None or model.log_carry is None or model.feedback is None:
+        return
+    carry = max(0.25, 1e-8 ** (1 / model.layers))
+    model.log_carry.fill_(math.log(carry))
+    model.feedback.fill_(2 * (carry - 0.6))
+    model.log_slope.zero_()
+    model.log_theta.copy_(model.log_theta[-1].clone())
+    model.log_gamma[1:] -= math.log(2)
+    model.log_theta[1:] -= math.log(2)
+
+
 def _groups(model: ConvALISTA) -> list[Group]:
-    groups = [Group([model.log_gamma, model.log_theta], _SCALAR_RATE)]
-    if model.log_slope is not None:
-        groups.append(Group([model.log_slope], _SLOPE_RATE))
+    scalars = (model.log_gamma, model.log_theta, model.log_slope, model.log_carry, model.feedback)
+    rate = _SCALAR_RATE / 2 if model.learn_filters else _SCALAR_RATE
+    groups = [Group([p for p in scalars if p is not None], rate)]
     if model.filter_offsets is not None and model.weight_offsets is not None:
         norms = model.filters.detach().flatten(1).norm(dim=1)
         rate = _FILTER_RATE / math.sqrt(model.filters[0].numel())
