@@ -7,9 +7,9 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from alista_fast.cli import decode, demo, fit, info
+from alista_fast.cli import decode, demo, denoise, fit, info
 
-_COMMANDS: tuple[Any, ...] = (fit, decode, demo, info)
+_COMMANDS: tuple[Any, ...] = (fit, decode, denoise, demo, info)
 
 
 class _Parser(argparse.ArgumentParser):
