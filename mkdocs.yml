@@ -7,6 +7,7 @@ theme:
 
 nav:
   - Examples: examples.md
+  - Convolutions and denoising: convolutional.md
   - Weights: weights.md
   - Files: files.md
   - Command line: command-line.md
