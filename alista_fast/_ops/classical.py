@@ -80,11 +80,12 @@ def lasso(
 
     # The same problem for atoms of norm 1 and signals of size 1, where no square overflows.
     D, inverse_norms = _unit_groups(D, group)
-    limits = torch.finfo(b.dtype)
     peak = b.detach().abs().amax(-1, keepdim=True)
     peak = torch.where(peak.isfinite() & (peak > 0), peak, 1)
-    penalty = ((penalty / peak).clamp(max=limits.max) * inverse_norms).clamp_(max=limits.max)
-    unit = b / peak, D, penalty
+    limits = torch.finfo(b.dtype)
+    largest = inverse_norms.detach().max().clamp(min=limits.tiny)
+    penalty = (penalty / peak * largest).clamp(max=limits.max).to(b.dtype)
+    unit = b / peak, D, penalty * (inverse_norms / largest)
 
     options = group, nonnegative, float(tolerance), int(max_steps), engine, not return_info
     x, gap, steps, converged = solve_lasso(*(t.detach() for t in unit), *options)
@@ -169,7 +170,7 @@ def _unrolled(
     problem = common_problem(b, D)
     flags = problem.flags(nonnegative, group_size)
     expect_steps("steps", steps)
-    weights = penalty_rows(penalty, problem, group_size)
+    weights = penalty_rows(penalty, problem, group_size).to(problem.real_dtype)
     per_atom = weights.shape[1] > 1
     if per_atom and weights.shape[0] != 1:
         raise ValueError("penalty varies over both signals and atoms, which only lasso allows")

@@ -25,11 +25,11 @@ def common_problem(b: Tensor, D: Tensor) -> Problem:
 
 
 def penalty_rows(penalty: float | Tensor, problem: Problem, group_size: int) -> Tensor:
-    """The checked penalty as (B or 1, M or 1)."""
+    """The checked penalty as (B or 1, M or 1), in float64: it scales as b times D does."""
     if isinstance(penalty, Real):
         if not penalty >= 0:
             raise ValueError(f"penalty is {penalty}, but must not be negative or NaN")
-        return problem.b.new_full((1, 1), penalty, dtype=problem.real_dtype)
+        return problem.b.new_full((1, 1), float(penalty), dtype=torch.float64)
     expect_tensor("penalty", penalty)
     assert isinstance(penalty, Tensor)
     if penalty.is_complex():
@@ -46,7 +46,7 @@ def penalty_rows(penalty: float | Tensor, problem: Problem, group_size: int) -> 
         _expect_all("penalty", penalty, shared, f"be equal within each group of {group_size}")
     if penalty.numel() != width:
         penalty = penalty.expand(*problem.batch_shape, width)
-    return penalty.reshape(-1, width).to(problem.device, problem.real_dtype)
+    return penalty.reshape(-1, width).to(problem.device, torch.float64)
 
 
 def expect_steps(name: str, steps: int) -> None:
