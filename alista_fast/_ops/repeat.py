@@ -22,15 +22,24 @@ from alista_fast._ops.registration import define_operator
 from alista_fast._ops.schedule import WIDE_PRODUCT, Correlate, Schedule, State
 from alista_fast._ops.stack_kernels import Inputs, stack_fields
 
+_STILL = 0.05  # as in csrc/stack/repeat.h
+
 
 class Rule(NamedTuple):
-    """When to stop, and when that counts as converging. r is b - x Dᵀ."""
+    """Which code to keep and when to stop, with r = b - x Dᵀ.
+
+    A code is sound if ‖r‖ ≤ `misfit` ‖b‖ and at most `most_active` entries stand out of r's level.
+    A last layer was not trained to be repeated and can lead astray, so a sound code gives way only
+    to a sound one with a clear fall in ‖r‖. Any other gives way to a sound one or a smaller ‖r‖. A
+    signal has converged if it stopped before `most_repeats` ran out, with a sound code.
+    """
 
     most_repeats: int
-    exact: float  # Stop at ‖r‖ ≤ exact ‖b‖,
-    still: float  # or at ‖x - x_previous‖ ≤ still ‖r‖.
-    misfit: float  # A code that stopped has converged if ‖r‖ ≤ misfit ‖b‖
-    most_active: int  # and it has no more non-zeros than this.
+    patience: int  # Stop once a sound code has been kept for this many repeats.
+    most_active: int
+    misfit: float
+    enough: float  # Stop at ‖r‖ ≤ enough ‖b‖.
+    gain: float  # A clear fall is one to this share.
 
 
 class Verdict(NamedTuple):
@@ -83,35 +92,44 @@ def repeat_with(
     last = schedule.between(layers - 1, layers)
     state: Any = decode_with(correlate, schedule, engine, start)
     size = norm(b)
-    done = torch.zeros_like(size, dtype=torch.bool)
+    running = torch.ones_like(size, dtype=torch.bool)
+    kept_at = taken = torch.zeros_like(size, dtype=torch.int64)
     for repeats in range(rule.most_repeats + 1):
         x, previous = state
         misfit = norm(b - synthesise(x))
-        moved = norm(x if previous is None else x - previous)
-        stopped = (misfit <= rule.exact * size) | (moved <= rule.still * misfit)
-        now = judge(x, misfit, size, rule, stopped, repeats)
+        is_sound = (misfit <= rule.misfit * size) & is_sparse(
+            x, misfit, b.shape[1], rule.most_active
+        )
+        is_enough = misfit <= rule.enough * size
         if repeats == 0:
-            found = now
-        ends = ~done & (stopped | ~misfit.isfinite() | (repeats == rule.most_repeats))
-        # Repeating can also lead astray, so a code that has not converged must beat the first.
-        wins = ends & (now.converged | (now.residual < found.residual))
-        masks = wins[:, None], wins, ends, ends
-        found = Verdict(*map(torch.where, masks, now, found))
-        done = done | ends
-        if repeats == rule.most_repeats or (can_read(done) and done.all()):
+            codes, kept, kept_is_sound = x, misfit, is_sound
+        gains = is_enough | (misfit < torch.where(kept_is_sound, rule.gain * kept, kept))
+        wins = running & torch.where(is_sound == kept_is_sound, gains, is_sound)
+        codes, kept = torch.where(wins[:, None], x, codes), torch.where(wins, misfit, kept)
+        kept_is_sound, kept_at = (
+            kept_is_sound | wins & is_sound,
+            torch.where(wins, repeats, kept_at),
+        )
+
+        stopped = is_enough | (norm(x if previous is None else x - previous) <= _STILL * misfit)
+        stopped |= ~misfit.isfinite() | (kept_is_sound & (repeats - kept_at >= rule.patience))
+        taken, running = torch.where(running, repeats, taken), running & ~stopped
+        if repeats == rule.most_repeats or (can_read(running) and not running.any()):
             break
         state = decode_with(lambda _, x: correlate(layers - 1, x), last, engine, state)
-    return found
+    return Verdict(codes, share_of(kept, size), taken, kept_is_sound & ~running)
 
 
-def judge(
-    x: Tensor, misfit: Tensor, size: Tensor, rule: Rule, stopped: Any = True, repeats: int = 0
-) -> Verdict:
-    """The verdict on codes with ‖r‖ = `misfit` and ‖b‖ = `size`."""
-    is_sparse = (x != 0).sum(-1) <= rule.most_active
-    residual = torch.where(misfit == 0, 0, misfit / size)
-    converged = is_sparse & (residual <= rule.misfit) & stopped
-    return Verdict(x, residual, torch.full_like(size, repeats, dtype=torch.int64), converged)
+def is_sparse(x: Tensor, misfit: Tensor, measurements: Any, most: Any) -> Tensor:
+    """Whether few enough entries exceed the root mean square of r, whose norm is `misfit`."""
+    parts, x = (2, real_rows(x)) if x.is_complex() else (1, x)
+    level = misfit / (parts * measurements) ** 0.5
+    return (x.abs() > level[:, None]).sum(-1) <= parts * most
+
+
+def share_of(misfit: Tensor, size: Tensor) -> Tensor:
+    """‖r‖ / ‖b‖, which is zero for a zero signal."""
+    return torch.where(misfit == 0, 0, misfit / size)
 
 
 def norm(rows: Tensor) -> Tensor:

@@ -12,16 +12,17 @@ from alista_fast._ops.matrices import Matrices
 from alista_fast._ops.penalised import expect_steps
 from alista_fast._ops.precision import code_dtype, real_dtype
 from alista_fast._ops.products import matmul
-from alista_fast._ops.repeat import Rule, Verdict, judge, norm, repeat
+from alista_fast._ops.repeat import Rule, Verdict, is_sparse, norm, repeat, share_of
 from alista_fast._ops.schedule import ADAPTIVE, NONNEGATIVE, Schedule, State
 from alista_fast.models.arrays import like
+from alista_fast.models.fitted import Fitted
 from alista_fast.models.observed import Part, masked_atoms
 from alista_fast.models.starting import false_alarm_level, safe_step
 
-_STILL = 0.05  # A step this much shorter than the residual gains nothing against the noise.
+_GAIN, _PATIENCE = 0.3, 24  # A smaller or slower fall can come from fitting the noise.
 _MOST_ACTIVE = 0.75  # of the measurements. With nearly one non-zero for each, any signal fits.
 _NOISE_MARGIN = 1.5
-_UNKNOWN_SNR_DB = 20.0  # The most noise that is assumed where none was stated.
+_MOST_NOISE = 0.1  # as a share of the signal, where none was stated: 20 dB
 _EXACT_MARGIN = 10
 
 
@@ -62,8 +63,9 @@ def solve_rows(model: Any, part: Part, max_repeats: int, tolerance: float) -> Ve
         layers, rule = layers + 1, rule._replace(most_repeats=rule.most_repeats - 1)
     found = repeat(b, matrices, schedule, rule, model.engine, state)
     if mask is not None:
-        is_sparse = (found.x != 0).sum(-1) <= (_MOST_ACTIVE * mask.sum(-1)).ceil()
-        found = found._replace(converged=found.converged & is_sparse & mask.any(-1))
+        rows, misfit = mask.sum(-1), found.residual * norm(b)
+        sparse = is_sparse(found.x, misfit, rows, (_MOST_ACTIVE * rows).ceil())
+        found = found._replace(converged=found.converged & sparse & mask.any(-1))
     return found._replace(repeats=found.repeats + layers)
 
 
@@ -89,11 +91,21 @@ def _rule(model: Any, max_repeats: int, tolerance: float) -> Rule:
     expect_steps("max_repeats", max_repeats)
     if not 0 <= tolerance < math.inf:
         raise ValueError(f"tolerance is {tolerance}, but must be finite and not negative")
-    snr_db = None if model.fitted is None else model.fitted.snr_db
-    noise = 10 ** (-(_UNKNOWN_SNR_DB if snr_db is None else snr_db) / 20)
-    misfit = max(_NOISE_MARGIN * noise, _EXACT_MARGIN * float(tolerance))
+    noise = _known_noise(model.fitted)
+    misfit = _NOISE_MARGIN * (_MOST_NOISE if noise is None else noise)
+    misfit = max(misfit, _EXACT_MARGIN * float(tolerance))
     most_active = math.ceil(_MOST_ACTIVE * model.dictionary.measurements)
-    return Rule(int(max_repeats), float(tolerance), _STILL, misfit, most_active)
+    enough = max(float(tolerance), noise or 0.0)
+    return Rule(int(max_repeats), _PATIENCE, most_active, misfit, enough, _GAIN)
+
+
+def _known_noise(fitted: Fitted | None) -> float | None:
+    """The share of a signal that a good code leaves unexplained, if the noise was stated."""
+    if fitted is None or fitted.snr_db is None:
+        return None
+    noise = 10 ** (-fitted.snr_db / 20)
+    # The code's own error is in the residual too, most of all where D is ill-conditioned.
+    return math.hypot(noise, min(10 ** (fitted.score_db / 20), 2 * noise, _MOST_NOISE))
 
 
 def _by_lasso(
@@ -106,5 +118,7 @@ def _by_lasso(
     misfit, size = norm(b - matmul(x, D.T)), norm(b)
     # Each atom in use leaves the penalty in the residual, which is no sign of failure.
     bias = penalty[:, 0] * (x != 0).sum(-1).sqrt()
-    converged = judge(x, (misfit - bias).relu(), size, rule, info.converged).converged
-    return judge(x, misfit, size, rule)._replace(repeats=info.steps, converged=converged)
+    is_sound = (misfit <= rule.misfit * size + bias) & is_sparse(
+        x, misfit, len(D), rule.most_active
+    )
+    return Verdict(x, share_of(misfit, size), info.steps, info.converged & is_sound)

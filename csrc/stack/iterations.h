@@ -23,20 +23,18 @@ struct Lasso {
   int64_t* outcomes;  // (B)
 };
 
-// Runs the stack, and then its last layer again until r = b - D x is small or x stands still.
+// Runs the stack, and then its last layer again until r = b - D x is small or has stopped falling.
 template <class T>
 struct Repeat {
   Stack<T> stack;
-  const T* atoms;  // (M, N), which is D transposed
-  int64_t most_repeats;
-  double exact;         // stop at |r| <= exact |b|,
-  double still;         // or at |x - x_previous| <= still |r|
-  double misfit;        // A code that stopped has converged if |r| <= misfit |b|
-  int64_t most_active;  // and it has no more non-zero entries than this.
-  T* codes;             // (B, M)
-  T* residuals;         // (B) |r| / |b|
-  int64_t* repeats;     // (B)
-  bool* converged;      // (B)
+  const T* atoms;        // (M, N), which is D transposed
+  int64_t most_repeats;  // These six are alista_fast._ops.repeat.Rule, which explains them.
+  int64_t patience, most_active;
+  double misfit, enough, gain;
+  T* codes;          // (B, M)
+  T* residuals;      // (B) |r| / |b|
+  int64_t* repeats;  // (B)
+  bool* converged;   // (B)
 };
 
 }  // namespace alista

@@ -1,5 +1,5 @@
-// Decodes one signal, and repeats the last layer until the code explains the signal or stands
-// still. alista_fast/_ops/repeat.py has the same rule in torch.
+// Decodes one signal, and repeats the last layer until the code explains the signal or gains no
+// more. alista_fast/_ops/repeat.py has the same rule in torch.
 //
 // r = b - D x is computed as it stands, since its expansion through G cancels. b and r may be
 // longer than a scratch row, so they lie in the history.
@@ -10,6 +10,9 @@
 
 namespace alista {
 namespace {
+
+// A step this much shorter than the residual has reached a fixed point.
+constexpr double kStill = 0.05;
 
 template <class T>
 struct Needs<Repeat<T>> {
@@ -33,7 +36,8 @@ ALISTA_DEVICE void process(const Repeat<T>& job, Team& team, int64_t signal, con
     team.put(b + i, team.read(p.signals + signal * measurements, i, measurements));
     peak = greater(peak, magnitude(team.get(b + i)));
   });
-  const T inverse = 1 / team.max(peak);  // Squares of the raw values could overflow or vanish.
+  // Squares of the raw values could overflow or vanish.
+  const T unit = team.max(peak), inverse = 1 / unit;
   const auto norm = [&](int width, auto&& entry) {
     V squares{};
     team.each(width, [&](int i) {
@@ -44,7 +48,10 @@ ALISTA_DEVICE void process(const Repeat<T>& job, Team& team, int64_t signal, con
   };
   const T size = norm(measurements, [&](int i) { return team.get(b + i); });
 
-  T kept = 0;  // the residual of the code that has been delivered
+  // The code that has been delivered: its residual, whether it is sound, and which repeat gave it.
+  T kept = 0;
+  bool kept_is_sound = false;
+  int kept_at = 0;
   for (int k = 0;; ++k) {
     T* next = previous;
     layer.advance({p, lesser<int64_t>(k, p.layers - 1)}, {x, previous, u, z, next}, k % 2);
@@ -53,26 +60,30 @@ ALISTA_DEVICE void process(const Repeat<T>& job, Team& team, int64_t signal, con
     const int repeats = k + 1 - p.layers;
     if (repeats < 0) continue;
 
-    const int active =
-        team.find(layer.atoms, layer.indices, [&](int i) { return team.get(x + i) != 0; });
+    const auto larger_than = [&](T level) {
+      return team.find(layer.atoms, layer.indices,
+                       [&](int i) { return (magnitude(team.get(x + i)) <= level) == 0; });
+    };
     team.subtract_rows(r, b, {job.atoms, measurements, measurements}, x,
-                       {layer.indices, active, false});
+                       {layer.indices, larger_than(0), false});
     const T misfit = norm(measurements, [&](int i) { return team.get(r + i); });
     const T moved =
         norm(layer.atoms, [&](int i) { return team.get(x + i) - team.get(previous + i); });
-    const bool stopped = misfit <= T(job.exact) * size || moved <= T(job.still) * misfit;
-    const bool converged = stopped && active <= job.most_active && misfit <= T(job.misfit) * size;
-    const bool is_last = stopped || !(misfit < infinity<T>()) || repeats == job.most_repeats;
-    // Repeating can also lead astray, so a code that has not converged must beat the first.
-    if (repeats == 0 || (is_last && (converged || misfit < kept))) {
+    const bool is_sound = misfit <= T(job.misfit) * size &&
+                          larger_than(unit * (misfit / root(T(measurements)))) <= job.most_active;
+    const bool is_enough = misfit <= T(job.enough) * size;
+    const bool gains = is_enough || misfit < (kept_is_sound ? T(job.gain) : 1) * kept;
+    if (repeats == 0 || (is_sound == kept_is_sound ? gains : is_sound)) {
       layer.deliver(job.codes, signal, x);
-      kept = misfit;
+      kept = misfit, kept_is_sound = is_sound, kept_at = repeats;
     }
-    if (!is_last) continue;
+    const bool stopped = is_enough || moved <= T(kStill) * misfit || !(misfit < infinity<T>()) ||
+                         (kept_is_sound && repeats - kept_at >= job.patience);
+    if (!stopped && repeats < job.most_repeats) continue;
     if (team.leads()) {
       job.residuals[signal] = kept == 0 ? 0 : kept / size;
       job.repeats[signal] = repeats;
-      job.converged[signal] = converged;
+      job.converged[signal] = stopped && kept_is_sound;
     }
     return;
   }
