@@ -31,7 +31,7 @@ from alista_fast._ops.schedule import NONNEGATIVE
 from alista_fast._ops.stack_kernels import Inputs, stack_fields
 
 _FIRST_ROUND = 256  # steps, which is enough for most signals
-_MOST_SINGLE_STEPS = 1024  # What takes longer is too ill-conditioned for float32.
+_MOST_SINGLE_STEPS = 256  # What takes longer has mostly stalled at the rounding of float32.
 _MOST_ROUND_WORK = 2**32  # entries of G read for one signal, so that Ctrl-C is heard in time
 
 Advance = Callable[[Tensor, Tensor, Tensor | None, Goal, int], Progress]
