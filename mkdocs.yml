@@ -8,6 +8,8 @@ theme:
 nav:
   - Examples: examples.md
   - Convolutions and denoising: convolutional.md
+  - Knowing when decoding failed: solve.md
+  - The lasso, ISTA and FISTA: classical.md
   - Weights: weights.md
   - Files: files.md
   - Command line: command-line.md
