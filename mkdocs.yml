@@ -7,6 +7,8 @@ theme:
 
 nav:
   - Examples: examples.md
+  - Kinds of signal: signals.md
+  - In your own network: torch.md
   - Convolutions and denoising: convolutional.md
   - Knowing when decoding failed: solve.md
   - The lasso, ISTA and FISTA: classical.md

@@ -1,6 +1,7 @@
 import os
 
 import pytest
+import torch
 
 from tests.backends import DEFAULT, Backend, backend_names
 from tests.emulator.build import SANITIZING
@@ -37,3 +38,10 @@ def backend(request, monkeypatch):
     chosen = Backend(request.param)
     chosen.activate(monkeypatch)
     return chosen
+
+
+@pytest.fixture
+def set_threads():
+    before = torch.get_num_threads()
+    yield torch.set_num_threads
+    torch.set_num_threads(before)

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from alista_fast._ops import native
 from alista_fast._ops.matrices import Matrices
+from alista_fast._ops.registration import is_exporting_to_onnx
 
 Engine = Literal["auto", "fused", "stepwise", "reference"]
 
@@ -41,7 +42,7 @@ def needs_reference(b: Tensor, engine: Engine) -> bool:
     """Whether plain torch must do the work."""
     if engine == "reference" or not native.has_kernels(b):
         return True
-    return torch.compiler.is_exporting() and torch.onnx.is_in_onnx_export()
+    return is_exporting_to_onnx()
 
 
 def prefers_fused(b: Tensor, matrices: Matrices, layers: int) -> bool:

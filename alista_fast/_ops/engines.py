@@ -3,15 +3,13 @@
 Signals and codes have one batch axis here, and everything has one precision and device.
 """
 
-import torch
 from torch import Tensor
 
 from alista_fast._ops import specification
 from alista_fast._ops.choice import Engine, needs_reference, prefers_fused
 from alista_fast._ops.linear_maps import Multiply, analyse, is_matrix, synthesise
 from alista_fast._ops.matrices import Matrices, fuse
-from alista_fast._ops.precision import without_autocast
-from alista_fast._ops.products import matmul
+from alista_fast._ops.products import matmul, plain_matmul
 from alista_fast._ops.real_form import complex_rows, real_rows, real_schedule
 from alista_fast._ops.schedule import LOOKAHEAD, WIDE_PRODUCT, Correlate, Schedule, State
 from alista_fast._ops.stack_kernels import stack
@@ -30,8 +28,7 @@ def decode(
 ) -> State:
     """Runs the schedule with one D and W, on the engine that suits them unless one is named."""
     if needs_reference(b, engine):
-        with without_autocast(b):
-            return specification.run_layers(correlation(b, matrices, torch.matmul), schedule, start)
+        return specification.run_layers(correlation(b, matrices, plain_matmul), schedule, start)
     if matrices.fused is None and not (is_matrix(matrices.D) and is_matrix(matrices.W)):
         return decode_with(correlation(b, matrices), schedule, engine, start)
     layers = schedule.gamma.shape[0]

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from alista_fast._ops.registration import define_operator
+from alista_fast._ops.native import has_kernels
+from alista_fast._ops.precision import without_autocast
+from alista_fast._ops.registration import define_operator, is_exporting_to_onnx, is_traced
 
 
 def widened(tensor: Tensor) -> Tensor:
@@ -14,13 +16,21 @@ def widened(tensor: Tensor) -> Tensor:
 
 
 def exact_matmul(a: Tensor, b: Tensor) -> Tensor:
-    """`a @ b` for use inside an operator. Elsewhere, use `matmul`."""
+    """`a @ b` for code that is never traced, as inside an operator. Elsewhere, use `matmul`."""
     backend = torch.backends.cuda if a.is_cuda else torch.backends.mkldnn
-    full = backend.matmul.fp32_precision in ("none", "ieee")
-    if full and not torch.is_autocast_enabled("cuda" if a.is_cuda else "cpu"):
-        return a @ b
-    # The settings are the whole process's, so they are left alone. Neither touches doubles.
+    if not has_kernels(a) or backend.matmul.fp32_precision in ("none", "ieee"):
+        with without_autocast(a):
+            return a @ b
+    # The setting is the whole process's, so it is left alone. It does not touch doubles.
     return (widened(a) @ widened(b)).to(a.dtype)
+
+
+def plain_matmul(a: Tensor, b: Tensor) -> Tensor:
+    """`matmul` that puts only torch's own operators in a graph, which then follows TF32."""
+    if not is_traced():
+        return exact_matmul(a, b)
+    with without_autocast(a):
+        return a @ b
 
 
 def _backward(needed: Sequence[bool], gradient: Tensor, a: Tensor, b: Tensor) -> list[Tensor]:
@@ -39,4 +49,6 @@ _matmul = define_operator(
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:
     """`a @ b` for two matrices, or two equally long stacks of them, and differentiable."""
-    return _matmul(a, b)[0]
+    if is_traced() and has_kernels(a) and not is_exporting_to_onnx():
+        return _matmul(a, b)[0]
+    return plain_matmul(a, b)

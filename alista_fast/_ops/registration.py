@@ -76,12 +76,7 @@ def define_operator(
         def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
             pass
 
-        @staticmethod
-        def backward(ctx: Any, *_: Tensor) -> None:
-            raise RuntimeError(
-                "alista_fast's kernels have no second derivative; "
-                'use alista_fast.reference or engine="reference"'
-            )
+        backward = jvp = staticmethod(_refuse)
 
     def setup_context(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
         ctx.save_for_backward(*inputs[:count])
@@ -109,6 +104,7 @@ def define_operator(
         "forward": run,
         "setup_context": setup_context,
         "backward": differentiate,
+        "jvp": _refuse,
     }
     function: Any = type(
         name.title().replace("_", ""),
@@ -138,6 +134,11 @@ def is_traced() -> bool:
     return torch.compiler.is_compiling() or torch._C._get_tracing_state() is not None
 
 
+def is_exporting_to_onnx() -> bool:
+    """Whether a graph is being recorded for a runtime that has none of these operators."""
+    return torch.compiler.is_exporting() and torch.onnx.is_in_onnx_export()
+
+
 def is_plain(args: Sequence[Any]) -> bool:
     """Whether the tensors are what they seem, with no transform or tracer waiting for the call."""
     if (
@@ -151,6 +152,13 @@ def is_plain(args: Sequence[Any]) -> bool:
             return False
     first = args[0]
     return not first.is_meta and torch._C._has_storage(first)
+
+
+def _refuse(ctx: Any, *_: Any) -> Any:
+    raise RuntimeError(
+        "alista_fast's kernels have no second derivative and no forward-mode derivative; "
+        'use alista_fast.reference or engine="reference"'
+    )
 
 
 def _any_requires_grad(args: Sequence[Any]) -> bool:

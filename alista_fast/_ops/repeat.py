@@ -16,7 +16,7 @@ from alista_fast._ops.choice import Engine, needs_reference, prefers_fused
 from alista_fast._ops.engines import correlation, decode_with
 from alista_fast._ops.iterations import empty_results, no_gradient
 from alista_fast._ops.matrices import Matrices, fuse
-from alista_fast._ops.products import matmul
+from alista_fast._ops.products import matmul, plain_matmul
 from alista_fast._ops.real_form import complex_rows, real_rows, real_schedule
 from alista_fast._ops.registration import define_operator
 from alista_fast._ops.schedule import WIDE_PRODUCT, Correlate, Schedule, State
@@ -61,7 +61,7 @@ def repeat(
         or (engine == "auto" and prefers_fused(b, matrices, schedule.gamma.shape[0]))
     )
     if needs_reference(b, engine) or not is_fused:
-        multiply: Any = torch.matmul if needs_reference(b, engine) else matmul
+        multiply = plain_matmul if needs_reference(b, engine) else matmul
         correlate = correlation(b, matrices, multiply)
         synthesise = partial(linear_maps.synthesise, D=matrices.D, multiply=multiply)
         return repeat_with(b, synthesise, correlate, schedule, rule, engine, start)

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from alista_fast._ops.checks import expect_finite, is_at_hand
 from alista_fast._ops.choice import gram_fits
 from alista_fast._ops.matrices import FusedMatrices, Matrices, fuse, with_aligned_rows
+from alista_fast._ops.native import has_kernels
 from alista_fast._ops.precision import real_dtype, working_dtype
 from alista_fast._ops.products import widened
 from alista_fast.models.arrays import as_tensor
@@ -99,9 +100,15 @@ class Dictionary(nn.Module):
             return stages, self._buffers["_inverse_norms"]
         if is_at_hand(self._D):
             expect_finite("D", self._D)
-        atoms, inverse_norms = normalised(self._working())
-        weights = (weights_for(atoms, stage.ridge) for stage in self.stages)
+        atoms, inverse_norms = normalised(self._solvable())
+        weights = [weights_for(atoms, stage.ridge).to(self.device) for stage in self.stages]
+        atoms, inverse_norms = atoms.to(self.device), inverse_norms.to(self.device)
         return [Matrices(atoms, W, None, True, self.density) for W in weights], inverse_norms
+
+    def _solvable(self) -> Tensor:
+        """D on a device that has float64 and linear algebra, which not all of them do."""
+        D = self._working()
+        return D if has_kernels(D) else D.cpu()
 
     def _working(self) -> Tensor:
         if self.is_complex and not self.is_learned:
@@ -113,13 +120,13 @@ class Dictionary(nn.Module):
         self.revision += 1
         if self.is_learned:
             return
-        D, self._source = self._working(), (self._D,)
+        D, self._source = self._solvable(), (self._D,)
         atoms, inverse_norms = normalised(D)
         # Atoms that were normalised in float32 are left exactly as they are.
         if not D.is_meta and ((inverse_norms - 1).abs() <= 4 * torch.finfo(D.dtype).eps).all():
             atoms, self._inverse_norms = D.clone(), None
         else:
-            refill(self, "_inverse_norms", inverse_norms)
+            refill(self, "_inverse_norms", inverse_norms.to(self.device))
         del self._prepared[len(self.stages) :]
         self._prepared.extend(_Prepared() for _ in self.stages[len(self._prepared) :])
         # Memory from Module.to_empty holds anything until a state is loaded.
@@ -127,7 +134,7 @@ class Dictionary(nn.Module):
         prepared: Any
         for prepared, stage in zip(self._prepared, self.stages, strict=True):
             # W may be the atoms themselves, but is later overwritten on its own.
-            prepared.update(atoms, weights_for(atoms, stage.ridge).clone())
+            prepared.update(atoms, weights_for(atoms, stage.ridge).clone(), self.device)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         before = self._D
@@ -172,13 +179,13 @@ class _Prepared(nn.Module):
         for name in self._NAMES:
             self.register_buffer(name, None, persistent=False)
 
-    def update(self, D: Tensor, W: Tensor) -> None:
+    def update(self, D: Tensor, W: Tensor, device: torch.device) -> None:
         fused: tuple[Tensor | None, ...] = (None, None, None)
-        if gram_fits(D):
+        if gram_fits(D) and device == D.device:
             real_D, real_W, gram = fuse(D, W)
             fused = real_D, with_aligned_rows(real_W), with_aligned_rows(gram)
         for name, matrix in zip(self._NAMES, (D, W, *fused), strict=True):
-            refill(self, name, matrix)
+            refill(self, name, None if matrix is None else matrix.to(device))
         self.wide = not W.is_meta and bool(W.norm(dim=0).max() > _MOST_WEIGHT_NORM)
 
     def matrices(self, density: float) -> Matrices:

@@ -1,7 +1,6 @@
 """Starting values that keep the layers bounded on coherent and on very wide dictionaries."""
 
 import math
-from statistics import NormalDist
 from typing import NamedTuple
 
 import torch
@@ -9,7 +8,7 @@ from torch import Tensor
 
 from alista_fast._ops.matrices import Matrices
 from alista_fast._ops.operators import LinearOperator
-from alista_fast._ops.products import exact_matmul
+from alista_fast._ops.products import matmul
 from alista_fast.models.probing import sampled_atoms, squared_norm
 
 _COLUMNS_AT_ONCE = 1024  # G itself may be too large to hold.
@@ -42,7 +41,7 @@ def safe_step(matrices: Matrices) -> Tensor:
         sampled = _crowding(D.adjoint(sampled_atoms(D)).T)
         return 1.5 / sampled.maximum(1.5 * squared_norm(D) / usual).clamp(min=1.5)
     D, W = D.detach(), matrices.W.detach().conj()
-    blocks = (exact_matmul(D.T, part) for part in W.split(_COLUMNS_AT_ONCE, dim=1))
+    blocks = (matmul(D.T, part) for part in W.split(_COLUMNS_AT_ONCE, dim=1))
     return 1.5 / torch.stack([_crowding(block) for block in blocks]).max().clamp(min=1.5)
 
 
@@ -52,9 +51,10 @@ def _crowding(columns: Tensor) -> Tensor:
     return (sizes * (sizes > 0.5)).sum(0).max()
 
 
-def false_alarm_level(measurements: int, atoms: int, group_size: int, is_complex: bool) -> float:
+def false_alarm_level(measurements: int, atoms: int, group_size: int, is_complex: bool) -> Tensor:
     """A norm, in units of rms(u), that few groups of pure interference exceed."""
-    quantile = NormalDist().inv_cdf(1 - 0.02 * min(1, measurements / atoms))
+    share = torch.tensor(0.02 * min(1, measurements / atoms), dtype=torch.float64, device="cpu")
+    quantile = -torch.special.ndtri(share)  # Unlike Python's own, this can be compiled.
     parts = group_size * (2 if is_complex else 1)
     # A norm of many normal values lies about their number's root, with a spread of 1 / √2.
     norm = quantile if parts == 1 else math.sqrt(parts - 0.5) + 0.8 * quantile / math.sqrt(2)

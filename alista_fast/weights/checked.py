@@ -94,7 +94,7 @@ def as_floating(name: str, x: Array) -> Array:
     xp = namespace(x)
     if xp.isdtype(x.dtype, ("bool", "integral")):
         return xp.astype(x, xp.asarray(0.0).dtype)
-    if not xp.all(xp.isfinite(x)):
+    if not getattr(x, "is_meta", False) and not xp.all(xp.isfinite(x)):
         raise ValueError(f"{name} must be finite, but it holds NaN or infinity")
     return x
 

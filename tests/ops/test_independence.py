@@ -12,13 +12,6 @@ cases = pytest.mark.parametrize(
 )
 
 
-@pytest.fixture
-def set_threads():
-    before = torch.get_num_threads()
-    yield torch.set_num_threads
-    torch.set_num_threads(before)
-
-
 @cases
 @pytest.mark.backends("cpu")
 def test_the_thread_count_changes_no_bit(case, backend, set_threads):
