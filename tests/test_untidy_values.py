@@ -26,8 +26,10 @@ def problem():
 )
 def test_a_models_codes_are_for_the_atoms_as_given(way, norms):
     D, x = problem()
-    found, wanted = (way.make(D * n, K)(x @ D.T) * n for n in (norms, 1))
-    assert_close(found, wanted, rtol=0, atol=1e-4)
+    scaled, unit = way.make(D * norms, K), way.make(D, K)
+    if hasattr(unit, "log_theta"):  # Absolute thresholds start out at the atoms' typical norm.
+        scaled.log_theta.data = unit.log_theta.data
+    assert_close(scaled(x @ D.T) * norms, unit(x @ D.T), rtol=0, atol=1e-4)
 
 
 @ways("op-")
