@@ -21,7 +21,13 @@ class LearnedDecoder(AbsoluteDecoder):
     ties_weights = True  # whether all layers correlate b with one W
 
     def __init__(
-        self, D: Any, layers: int, support: Support, sparsity: float, engine: Engine
+        self,
+        D: Any,
+        layers: int = 16,
+        *,
+        support: Support = True,
+        sparsity: float = 0.1,
+        engine: Engine = "auto",
     ) -> None:
         # An infinite ridge spares the dictionary from solving for weights that nothing reads.
         super().__init__(D, layers, math.inf, support, sparsity, engine)
@@ -92,19 +98,8 @@ class LearnedDecoder(AbsoluteDecoder):
 class TiLISTA(LearnedDecoder):
     """Tied LISTA (Liu et al., 2019): ALISTA with one learned W. It has NM + 2K parameters.
 
-    The arguments are those of `ALISTA`.
+    The arguments are those of `ALISTA`, without the ridge.
     """
-
-    def __init__(
-        self,
-        D: Any,
-        layers: int = 16,
-        *,
-        support: Support = True,
-        sparsity: float = 0.1,
-        engine: Engine = "auto",
-    ) -> None:
-        super().__init__(D, layers, support, sparsity, engine)
 
     @property
     def gamma(self) -> Tensor:
@@ -137,17 +132,6 @@ class LISTACPSS(LearnedDecoder):
     """
 
     ties_weights = False
-
-    def __init__(
-        self,
-        D: Any,
-        layers: int = 16,
-        *,
-        support: Support = True,
-        sparsity: float = 0.1,
-        engine: Engine = "auto",
-    ) -> None:
-        super().__init__(D, layers, support, sparsity, engine)
 
     def _add_parameters(self, measurements: int, atoms: int) -> None:
         self.weights = nn.Parameter(self._new_matrices(self.layers, measurements, atoms))
@@ -187,7 +171,7 @@ class LISTA(LearnedDecoder):
     def __init__(
         self, D: Any, layers: int = 16, *, sparsity: float = 0.1, engine: Engine = "auto"
     ) -> None:
-        super().__init__(D, layers, False, sparsity, engine)
+        super().__init__(D, layers, support=False, sparsity=sparsity, engine=engine)
 
     def _add_parameters(self, measurements: int, atoms: int) -> None:
         self.weights = nn.Parameter(self._new_matrices(measurements, atoms))
