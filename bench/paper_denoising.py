@@ -77,7 +77,7 @@ def compare_sporco(filters, train, test):
     def score(settings):
         return evaluate(sporco_denoiser(filters, *settings, iterations=30), crops)[0].mean()
 
-    best = max(((p, s) for p in (0.11, 0.14, 0.18) for s in (2, 5, 12)), key=score)
+    best = max(((p, s) for p in (0.14, 0.18, 0.23, 0.3) for s in (2, 5, 12)), key=score)
     for iterations in (10, 30):
         denoise = sporco_denoiser(filters, *best, iterations)
         report(f"SPORCO, {iterations} steps", denoise, test, f"penalty, smoothing = {best}")
