@@ -10,7 +10,7 @@ import torch
 
 from alista_fast._ops.native import backend_name
 
-_SECONDS_PER_CASE = 0.4
+_SECONDS_PER_CASE = 0.3
 
 
 def time_case(benchmark, group, role, device, work):
