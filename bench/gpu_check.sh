@@ -87,10 +87,15 @@ import sys, torch
 from alista_fast._ops import native
 print("Python", sys.version.split()[0], "torch", torch.__version__)
 sys.exit(native.cuda_obstacle() or (None if torch.cuda.is_available() else "torch sees no GPU"))'
-step tests 230 "${pytest[@]}" -k "cuda or cupy"
-sanitize memcheck 290
-sanitize racecheck 350
-step benchmarks 460 "${pytest[@]}" bench --device cuda
+step tests 190 "${pytest[@]}" -k "cuda or cupy"
+sanitize memcheck 235
+sanitize racecheck 280
+# Compiling the baselines takes most of the time, so each suite has a deadline of its own.
+measure() { step "$1" "$2" "${pytest[@]}" --device cuda --benchmark-quiet "${@:3}"; }
+measure "launch settings" 305 bench/test_launch.py
+measure weights 325 bench/test_weights.py -k "not highs"
+measure "standard problem" 410 bench/test_standard.py -k "not eager and not test_fit"
+measure convolutions 460 bench/test_conv.py -k "256 and not eager"
 
 echo "Wrote $out/report.md"
 ((failures == 0))

@@ -1,7 +1,11 @@
 """The standard problem through each door that users come in by, beside the same in plain torch."""
 
 import copy
+import math
+import subprocess
+import sys
 
+import numpy as np
 import pytest
 import torch
 
@@ -30,15 +34,25 @@ TENSOR_DOORS = {
 }
 
 
-@pytest.mark.parametrize("kind", [*TENSOR_DOORS, "NumPy", "eager", "compiled"])
+def scikit_learn(model):
+    from alista_fast.sklearn import SparseDecoder
+
+    atoms = model.D.numpy(force=True).T
+    return SparseDecoder(atoms, snr_db=math.inf).fit(atoms[:1]).transform
+
+
+ARRAY_DOORS = {"NumPy": lambda model: model, "scikit-learn": scikit_learn}
+
+
+@pytest.mark.parametrize("kind", [*TENSOR_DOORS, *ARRAY_DOORS, "eager", "compiled"])
 @pytest.mark.parametrize("batch", [1, 1000])
 @torch.no_grad()
 def test_doors(benchmark, device, batch, kind):
     model = fitted("adaptive", device)
     x = sparse_codes(batch).to(device)
     b = x @ model.D.T
-    if kind == "NumPy":
-        decoder, b = model, b.numpy(force=True)
+    if kind in ARRAY_DOORS:
+        decoder, b = ARRAY_DOORS[kind](model), b.numpy(force=True)
     else:
         decoder = TENSOR_DOORS[kind](model) if kind in TENSOR_DOORS else as_baseline(model, kind)
     role = kind if kind in ("eager", "compiled") else "ours"
@@ -67,3 +81,15 @@ def test_gradients_for_the_matrices(benchmark, device, kind):
 
     compare(benchmark, "adaptive backward for D and W, batch 64", kind, device, step)
     assert all(gradient.isfinite().all() for gradient in step())
+
+
+def test_command_line(benchmark, device, tmp_path):
+    """The whole process, most of which is torch's import."""
+    model, x = fitted("adaptive", device), sparse_codes(100_000)
+    files = [tmp_path / name for name in ("decoder.safetensors", "signals.npy", "codes.npy")]
+    model.save(files[0])
+    np.save(files[1], x @ model.D.cpu().T)
+    command = [sys.executable, "-m", "alista_fast", "decode", *files[:2], "-o", files[2]]
+    benchmark.group, benchmark.extra_info["role"] = "alista-fast decode, batch 100000", "ours"
+    benchmark.pedantic(lambda: subprocess.run([*command, "--device", str(device)], check=True))
+    assert nmse_db(torch.from_numpy(np.load(files[2])), x) < -60

@@ -45,6 +45,14 @@ def needs_reference(b: Tensor, engine: Engine) -> bool:
     return is_exporting_to_onnx()
 
 
+def gram_is_cheaper(matrices: Matrices) -> bool:
+    """Whether a stepwise layer should multiply by G, not by D and then W."""
+    D, W = matrices.D, matrices.W
+    if matrices.fused is None or matrices.wide or D.is_complex():
+        return False
+    return D.shape[1] <= 2 * D.shape[0] and not (D.requires_grad or W.requires_grad)
+
+
 def prefers_fused(b: Tensor, matrices: Matrices, layers: int) -> bool:
     """Whether the fused engine should beat the stepwise one."""
     D = matrices.D

@@ -6,10 +6,10 @@ Signals and codes have one batch axis here, and everything has one precision and
 from torch import Tensor
 
 from alista_fast._ops import specification
-from alista_fast._ops.choice import Engine, needs_reference, prefers_fused
+from alista_fast._ops.choice import Engine, gram_is_cheaper, needs_reference, prefers_fused
 from alista_fast._ops.linear_maps import Multiply, analyse, is_matrix, synthesise
 from alista_fast._ops.matrices import Matrices, fuse
-from alista_fast._ops.products import matmul, plain_matmul
+from alista_fast._ops.products import matmul, minus_product, plain_matmul
 from alista_fast._ops.real_form import complex_rows, real_rows, real_schedule
 from alista_fast._ops.schedule import LOOKAHEAD, WIDE_PRODUCT, Correlate, Schedule, State
 from alista_fast._ops.stack_kernels import stack
@@ -33,7 +33,8 @@ def decode(
         return decode_with(correlation(b, matrices), schedule, engine, start)
     layers = schedule.gamma.shape[0]
     if engine == "stepwise" or (engine == "auto" and not prefers_fused(b, matrices, layers)):
-        return _stepwise(correlation(b, matrices), schedule, start)
+        by_gram = gram_is_cheaper(matrices)
+        return _stepwise((_by_gram if by_gram else correlation)(b, matrices), schedule, start)
     fused = matrices.fused or fuse(matrices.D, matrices.W)
     if matrices.wide:
         schedule = schedule._replace(flags=schedule.flags | WIDE_PRODUCT)
@@ -55,6 +56,13 @@ def correlation(b: Tensor, matrices: Matrices, multiply: Multiply = matmul) -> C
     """u = (b - x Dᵀ) conj(W) by two library products, or by operators."""
     D, W = matrices.D, matrices.W
     return lambda _, x: analyse(b if x is None else b - synthesise(x, D, multiply), W, multiply)
+
+
+def _by_gram(b: Tensor, matrices: Matrices) -> Correlate:
+    """u = b W - x G by one library product."""
+    assert matrices.fused is not None
+    c, gram = matmul(b, matrices.W), matrices.fused.gram
+    return lambda _, x: c if x is None else minus_product(c, x, gram)
 
 
 def _stepwise(correlate: Correlate, schedule: Schedule, start: State) -> State:

@@ -17,12 +17,16 @@ def widened(tensor: Tensor) -> Tensor:
 
 def exact_matmul(a: Tensor, b: Tensor) -> Tensor:
     """`a @ b` for code that is never traced, as inside an operator. Elsewhere, use `matmul`."""
-    backend = torch.backends.cuda if a.is_cuda else torch.backends.mkldnn
-    if not has_kernels(a) or backend.matmul.fp32_precision in ("none", "ieee"):
+    if _keeps_precision(a):
         with without_autocast(a):
             return a @ b
     # The setting is the whole process's, so it is left alone. It does not touch doubles.
     return (widened(a) @ widened(b)).to(a.dtype)
+
+
+def _keeps_precision(a: Tensor) -> bool:
+    backend = torch.backends.cuda if a.is_cuda else torch.backends.mkldnn
+    return not has_kernels(a) or backend.matmul.fp32_precision in ("none", "ieee")
 
 
 def plain_matmul(a: Tensor, b: Tensor) -> Tensor:
@@ -52,3 +56,11 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     if is_traced() and has_kernels(a) and not is_exporting_to_onnx():
         return _matmul(a, b)[0]
     return plain_matmul(a, b)
+
+
+def minus_product(c: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    """`c - matmul(a, b)` for matrices, in one pass where that is exact."""
+    if is_traced() or not _keeps_precision(a):
+        return c - matmul(a, b)
+    with without_autocast(a):
+        return torch.addmm(c, a, b, alpha=-1)

@@ -5,12 +5,16 @@ import math
 import timeit
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from alista_fast import photographs
+from alista_fast._ops.checks import expect_finite
 from alista_fast._ops.native import backend_name, cuda_obstacle
 from alista_fast.atomic import expect_writable, replacing
+from alista_fast.cli.arrays.writing import expect_new
+from alista_fast.models.arrays import as_tensor
 from alista_fast.models.base import Decoder
 from alista_fast.training.fit import fit
 
@@ -30,8 +34,7 @@ def run(arguments: argparse.Namespace) -> None:
     if output.suffix.lower() != ".png":
         raise ValueError(f"the output is {output}, but its name must end in .png")
     expect_writable(output)
-    if source and output.exists() and output.samefile(source):
-        raise ValueError(f"the output {output} is the input; choose another with --output")
+    expect_new(output, source)
     image = _read(source) if source else photographs.bundled_photograph(photographs.TEST_PHOTOGRAPH)
 
     device = torch.device("cuda" if torch.cuda.is_available() and not cuda_obstacle() else "cpu")
@@ -69,15 +72,23 @@ def _seconds(decoder: Decoder, measurements: Tensor) -> float:
 
 
 def _read(path: Path) -> Tensor:
-    from skimage import io, util
+    """The colours, (C, H, W), in 0..1."""
+    # The image libraries would slow the start of every other command.
+    from alista_fast.cli.pictures import read_picture
 
-    pixels = torch.from_numpy(util.img_as_float32(io.imread(path)))
-    return pixels[None] if pixels.ndim == 2 else pixels.permute(2, 0, 1)
+    picture = read_picture(path)
+    colours = picture.pixels[..., : picture.colours]
+    image = as_tensor("the image", colours).permute(2, 0, 1).float()
+    expect_finite(str(path), image)
+    if colours.dtype.kind == "u":
+        return image / np.iinfo(colours.dtype).max
+    # Other types have no agreed black and white, so their own extremes stand in if need be.
+    low, high = min(0.0, float(image.min())), max(1.0, float(image.max()))
+    return (image - low) / (high - low)
 
 
 def _write(path: Path, image: Tensor) -> None:
-    from PIL import Image
+    from alista_fast.cli.pictures import Picture, write_picture
 
-    pixels = (image * 255).round().byte().permute(1, 2, 0).squeeze(2).numpy()
     with replacing(path) as file:
-        Image.fromarray(pixels).save(file, "PNG")
+        write_picture(Picture((image * 255).round().byte().permute(1, 2, 0).numpy()), ".png", file)

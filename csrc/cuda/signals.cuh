@@ -4,6 +4,8 @@
 // that do not fit, lie in global memory, one share for each block.
 #pragma once
 
+#include <cstdlib>
+
 #include "cuda/product.cuh"
 #include "cuda/team.cuh"
 #include "stack/layer.h"
@@ -51,11 +53,20 @@ __global__ void __launch_bounds__(BlockTeam<T>::kMostThreads, 1)
   }
 }
 
+// A launch setting that bench/test_launch.py is trying out, or else zero.
+inline int64_t trial(const char* variable) {
+  const char* text = getenv(variable);
+  return text ? greater(0, atoi(text)) : 0;
+}
+
 template <template <class> class Job, class T>
 void execute(const Job<T>& job, const Target& target) {
   const Stack<T>& p = job.stack;
   if (p.batch == 0) return;
-  const int resident = kResidentBlocks * multiprocessors(target);
+  const int64_t trial_blocks = trial("ALISTA_FAST_CUDA_BLOCKS");
+  const int64_t trial_warps = trial("ALISTA_FAST_CUDA_WARPS");
+  const int64_t resident =
+      (trial_blocks ? trial_blocks : kResidentBlocks) * multiprocessors(target);
 
   // Until the GPU is full, a block reading all of W for itself costs less than a second launch.
   Workspace<T> workspace{p.weights ? nullptr : p.signals, nullptr, 0, Needs<Job<T>>::history(p)};
@@ -69,12 +80,12 @@ void execute(const Job<T>& job, const Target& target) {
   const int64_t partials = BlockTeam<T>::kPartials;
   const bool rows_shared = (partials + rows_size) * int64_t(sizeof(T)) <= kMaxSharedBytes;
   workspace.share = workspace.history_size + (rows_shared ? 0 : rows_size);
-  const int64_t blocks = lesser<int64_t>(p.batch, workspace.share ? resident : kMaxBlocks);
+  const int64_t blocks = lesser(p.batch, workspace.share || trial_blocks ? resident : kMaxBlocks);
   if (workspace.share) workspace.memory = allocate<T>(target, blocks * workspace.share);
 
   // One thread for each 16 bytes of a row of G.
-  const int64_t packs = ceil_div(p.atoms, Pack<T>::kSize);
-  const int64_t threads = lesser<int64_t>(round_up(packs, kWarp), BlockTeam<T>::kMostThreads);
+  const int64_t warps = trial_warps ? trial_warps : ceil_div(p.atoms, Pack<T>::kSize * kWarp);
+  const int64_t threads = lesser<int64_t>(warps * kWarp, BlockTeam<T>::kMostThreads);
   const int64_t shared_bytes = (partials + (rows_shared ? rows_size : 0)) * sizeof(T);
   launch(rows_shared ? signal_kernel<Job, T, true> : signal_kernel<Job, T, false>,
          {blocks, threads, shared_bytes}, target, job, workspace);

@@ -42,7 +42,7 @@ struct LayerSettings {
   const T* atom_weight;
 
   ALISTA_INLINE LayerSettings(const Stack<T>& p, int64_t k) {
-    const bool logarithmic = p.flags & kLogarithmic;
+    const bool logarithmic = (p.flags & (kLogarithmic | kExponentiated)) == kLogarithmic;
     gamma = logarithmic ? exponential(p.gamma[k]) : p.gamma[k];
     theta = !p.theta ? 1 : logarithmic ? exponential(p.theta[k]) : p.theta[k];
     slope = !p.slope ? 1 : logarithmic ? 1 + exponential(p.slope[k]) : p.slope[k];
@@ -198,13 +198,13 @@ struct Layer {
 
   template <class Value>
   ALISTA_DEVICE T rms_of(Value&& value) const {
-    const T inverse = 1 / unit;
+    const T inverse = 1 / unit, share = 1 / numbers();  // Neither has to wait for the sum.
     V squares{};
     team.each(atoms, [&](int i) {
       const V v = value(i) * inverse;
       squares += v * v;
     });
-    return unit * root(team.sum(squares) / numbers());
+    return unit * root(team.sum(squares) * share);
   }
 
   // Gives each entry its group's norm.

@@ -135,3 +135,16 @@ def test_the_cases_reach_the_supports_that_they_name():
             assert density(case.name) == 1
         elif "no-signals" not in case.name:
             assert 0 < density(case.name) <= 1, case.name
+
+
+@pytest.mark.backends("fastest", "cuda")
+def test_stepwise_engine_with_a_kept_gram(backend):
+    case = BY_NAME["adaptive-started"]
+    tensors = case.tensors(device=backend.device)
+    learned = {name: t.requires_grad_() for name, t in tensors.items() if name not in ("D", "W")}
+    found = {}
+    for engine in ("stepwise", "reference"):
+        x, _ = case.run(tensors | {"gram": tensors["D"].T @ tensors["W"]}, engine)
+        gradients = torch.autograd.grad(x.square().sum(), list(learned.values()))
+        found[engine] = dict(zip(["x_next", *learned], [x.detach(), *gradients], strict=True))
+    assert_close(found["stepwise"], found["reference"], relative=1e-11)
