@@ -39,6 +39,7 @@ class Inputs(NamedTuple):
 
 
 _BATCHED = ("b", "signal_weight", "start", "start_previous")
+_RECORDED = frozenset(("D", "W", "atom_weight"))  # Their gradients need a row for each layer.
 _SCALARS = ("gamma", "theta", "beta", "slope")
 
 
@@ -120,32 +121,42 @@ def _backward(needed: Sequence[bool], d_x: Tensor, d_previous: Tensor, *args: An
     *tensors, group, flags, keep_previous = args
     inputs = Inputs(*tensors)
     wanted = [name for name, wants in zip(Inputs._fields, needed, strict=True) if wants]
-    batch = len(inputs.b)
-    size = max(batch, 1)
-    if {"D", "W", "atom_weight"}.intersection(wanted):
-        size = max(1, _MOST_RECORDED[d_x.device.type] // (len(inputs.gamma) * d_x.shape[1]))
+    d_outputs = d_x, d_previous if keep_previous else None
+    size = max(1, _MOST_RECORDED[d_x.device.type] // (len(inputs.gamma) * d_x.shape[1]))
+    if len(inputs.b) > size and not _RECORDED.isdisjoint(wanted):
+        found = _gradients_in_chunks(size, wanted, inputs, *d_outputs, group, flags)
+    else:
+        found = _chunk_gradients(wanted, inputs, *d_outputs, group, flags)
+    if "D" in wanted:
+        found["D"] = exact_matmul(inputs.W, found["through_gram"].T)
+    if "W" in wanted:
+        found["W"] += exact_matmul(inputs.D, found["through_gram"])
+    return [found[name] for name in wanted]
 
-    # Summing the chunks in order keeps the result repeatable.
+
+def _gradients_in_chunks(
+    size: int,
+    wanted: Sequence[str],
+    inputs: Inputs,
+    d_x: Tensor,
+    d_previous: Tensor | None,
+    *options: int,
+) -> dict[str, Tensor]:
+    """Takes `size` signals at a time, and sums them in order, which keeps the result repeatable."""
     sums: dict[str, Tensor] = {}
-    parts: dict[str, list[Tensor]] = {name: [] for name in _BATCHED}
-    for first in range(0, max(batch, 1), size):
+    parts: dict[str, list[Tensor]] = {name: [] for name in _BATCHED if name in wanted}
+    for first in range(0, len(inputs.b), size):
         rows = slice(first, first + size)
         chunk = inputs._replace(
             **{name: t[rows] for name in _BATCHED if (t := getattr(inputs, name)) is not None}
         )
-        outputs = d_x[rows], d_previous[rows] if keep_previous else None
-        for name, part in _chunk_gradients(wanted, chunk, *outputs, group, flags).items():
+        d_outputs = d_x[rows], None if d_previous is None else d_previous[rows]
+        for name, part in _chunk_gradients(wanted, chunk, *d_outputs, *options).items():
             if name in parts:
                 parts[name].append(part)
             else:
                 sums[name] = sums[name].add_(part) if name in sums else part
-
-    sums |= {name: p[0] if len(p) == 1 else torch.cat(p) for name, p in parts.items() if p}
-    if "D" in wanted:
-        sums["D"] = exact_matmul(inputs.W, sums["through_gram"].T)
-    if "W" in wanted:
-        sums["W"] += exact_matmul(inputs.D, sums["through_gram"])
-    return [sums[name] for name in wanted]
+    return sums | {name: torch.cat(chunks) for name, chunks in parts.items()}
 
 
 def _chunk_gradients(
@@ -161,8 +172,10 @@ def _chunk_gradients(
     b, W, layers = inputs.b, inputs.W, len(inputs.gamma)
     batch, atoms = codes = len(b), (b if W is None else W).shape[1]
 
+    asked = set(wanted)
+
     def output(shape: tuple[int, ...], *users: str) -> Any:
-        return b.new_empty(shape) if any(user in wanted for user in users) else None
+        return None if asked.isdisjoint(users) else b.new_empty(shape)
 
     d_scalars = b.new_empty((batch, len(_SCALARS), layers))
     d_correlation = output(codes, "b", "W")
@@ -189,7 +202,8 @@ def _chunk_gradients(
             d_updates,
         ),
     )
-    found |= {name: d_scalars[:, i].sum(0) for i, name in enumerate(_SCALARS) if name in wanted}
+    sums = map(Tensor.clone, d_scalars.sum(0).unbind())  # Outputs must not share memory.
+    found |= {name: total for name, total in zip(_SCALARS, sums, strict=True) if name in asked}
     if "b" in wanted:
         found["b"] = d_correlation if W is None else exact_matmul(d_correlation, W.T)
     if "W" in wanted:

@@ -5,6 +5,7 @@ from functools import cache
 import pytest
 import torch
 
+from alista_fast._ops import stack_kernels
 from tests.ops.cases import BY_NAME, CASES, ENGINES, convert
 
 every_case = pytest.mark.parametrize("case", CASES, ids=str)
@@ -148,3 +149,11 @@ def test_stepwise_engine_with_a_kept_gram(backend):
         gradients = torch.autograd.grad(x.square().sum(), list(learned.values()))
         found[engine] = dict(zip(["x_next", *learned], [x.detach(), *gradients], strict=True))
     assert_close(found["stepwise"], found["reference"], relative=1e-11)
+
+
+@pytest.mark.backends("fastest", "cuda")
+@pytest.mark.parametrize("name", ["many-signals", "complex", "adaptive-started"])
+def test_gradients_summed_over_chunks(backend, monkeypatch, name):
+    monkeypatch.setitem(stack_kernels._MOST_RECORDED, backend.device.type, 150)
+    found = outputs_and_gradients(BY_NAME[name], "fused", device=backend.device)
+    assert_close(found, expected(BY_NAME[name]), relative=1e-11)
