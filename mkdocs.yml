@@ -13,6 +13,7 @@ nav:
   - Knowing when decoding failed: solve.md
   - The lasso, ISTA and FISTA: classical.md
   - Weights: weights.md
+  - The paper's models: paper.md
   - Files: files.md
   - Command line: command-line.md
   - scikit-learn and Dask: scikit-learn.md
