@@ -33,10 +33,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--dtype", choices=dtypes, help="what to compute in (default: that of D)")
 
     add = parser.add_argument_group("the training").add_argument
-    add("--sparsity", type=float, help="the fraction of non-zeros in a code (default: 0.1)")
+    add("--sparsity", type=float, help="the fraction of non-zeros in a code (default: unknown)")
     add("--snr-db", type=float, metavar="DB", help="inf for no noise (default: unknown)")
     add("--codes", type=Path, metavar="FILE", help="example codes, in place of --sparsity")
-    add("--signals", type=Path, metavar="FILE", help="the measurements of those codes")
+    add("--signals", type=Path, metavar="FILE", help="measurements, of those codes if given")
     for what in _EXAMPLES:
         add(f"--{what}-in", choices=WAYS, help=f"how the {what} lie, if their shape does not say")
     add("--steps", type=int, help="how many optimiser steps to take")

@@ -155,6 +155,7 @@ def test_an_interruption_leaves_every_file_as_it_was(number, monkeypatch, capsys
         ("fit complex.npy -o out --dtype float32", "complex.npy is complex"),
         ("decode decoder none.npy -o x.npy", "No such file or directory: 'none.npy'"),
         ("decode b.npy decoder -o x.npy", "b.npy is not a model"),
+        ("decode denoiser b.npy -o x.npy", "use `alista-fast denoise`"),
         ("decode decoder b.npy -o x.xlsx", "must end in one of"),
         ("decode decoder b.npy -o ./b.npy", "would overwrite b.npy"),
         ("decode decoder b.npy -o soft.npy", "would overwrite b.npy"),
@@ -169,6 +170,7 @@ def test_an_interruption_leaves_every_file_as_it_was(number, monkeypatch, capsys
 def test_an_error_is_one_line_and_changes_nothing(command, message, capsys):
     np.save("square.npy", D[:, :32])
     np.save("complex.npy", 1j * SIGNALS)
+    af.ConvALISTA(np.ones((1, 1, 2, 2))).save("denoiser")
     os.symlink("b.npy", "soft.npy")
     os.link("b.npy", "hard.npy")
     before = contents()

@@ -19,6 +19,13 @@ OPTIONS = {
     af.LISTACPSS: {**COMMON, "support": [0, 1, 3]},
     af.LISTACP: COMMON,
     af.LISTA: COMMON,
+    af.ConvALISTA: {
+        "layers": 2,
+        "firm": False,
+        "learn_filters": True,
+        "ridge": 0.1,
+        "engine": "reference",
+    },
 }
 MODELS = [v for v in vars(af).values() if inspect.isclass(v) and issubclass(v, torch.nn.Module)]
 
@@ -28,6 +35,8 @@ def normal(*shape, dtype=torch.float32):
 
 
 def dictionary_and_signals(kind, dtype=torch.float32):
+    if kind is af.ConvALISTA:
+        return normal(4, 1, 3, 3, dtype=dtype), normal(2, 1, 6, 6, dtype=dtype)
     return normal(8, 12, dtype=dtype), normal(5, 8, dtype=dtype)
 
 
@@ -77,8 +86,15 @@ def test_every_option_comes_back(kind, path):
     assert_comes_back(disturbed(kind(D, **OPTIONS[kind])), b, path)
 
 
-@pytest.mark.parametrize("kind", MODELS)
-@pytest.mark.parametrize("dtype", [torch.float64, torch.complex64, torch.complex128])
+@pytest.mark.parametrize(
+    ("kind", "dtype"),
+    [
+        (kind, dtype)
+        for kind in MODELS
+        for dtype in (torch.float64, torch.complex64, torch.complex128)
+        if kind is not af.ConvALISTA or not dtype.is_complex
+    ],
+)
 @pytest.mark.parametrize("learned", [False, True])
 def test_dtype_and_learning_come_back(kind, dtype, learned, path):
     D, b = dictionary_and_signals(kind, dtype)
@@ -93,6 +109,12 @@ def test_what_was_fitted_comes_back(kind, path):
     model = af.fit(kind(D, 3), codes=codes, snr_db=30, steps=4)
     assert_comes_back(model, b, path)
     assert af.load(path).fitted == model.fitted is not None
+
+
+def test_a_fitted_denoiser_comes_back(path):
+    filters, images = dictionary_and_signals(af.ConvALISTA)
+    model = af.fit(af.ConvALISTA(filters, 2), images=normal(2, 1, 64, 64), noise_std=0.1, steps=2)
+    assert_comes_back(model, images, path)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.complex64])
