@@ -1,6 +1,7 @@
 import inspect
 import os
 import pickle
+from pathlib import Path
 
 import pytest
 import safetensors.torch
@@ -122,6 +123,23 @@ def test_half_precision_and_frozen_parameters_come_back(dtype, path):
     model = af.AdaptiveALISTA(normal(8, 12, dtype=dtype), 2).bfloat16()
     model.beta.requires_grad_(False)
     assert_comes_back(model, normal(5, 8), path)
+
+
+def test_atom_weights_come_back(path):
+    model = af.AdaptiveALISTA(normal(8, 12), 2)
+    model.atom_weight = torch.linspace(0.5, 2, 12)
+    assert_comes_back(model, normal(5, 8), path)
+
+
+def test_a_file_of_format_1_decodes_as_when_it_was_written():
+    model = af.load(Path(__file__).with_name("format-1.safetensors"))
+    assert (type(model), model.layers, model.fitted.snr_db) == (af.AdaptiveALISTA, 8, 30)
+    b = model.D[:, 1] - 2 * model.D[:, 7]
+    early, final = torch.zeros(2, 24)
+    early[[0, 1, 7]] = torch.tensor([-0.02872, 1.15564, -2.36265])
+    final[[1, 7]] = torch.tensor([0.99658, -1.99527])
+    torch.testing.assert_close(model(b, layers=2), early, rtol=0, atol=5e-5)
+    torch.testing.assert_close(model(b), final, rtol=0, atol=5e-5)
 
 
 def test_the_model_outlives_its_file(saved):
