@@ -87,7 +87,7 @@ PROBLEMS = {
     "binary": Problem(binary, 0.1),
     "signs": Problem(_gaussian(), 0.1, amplitudes=torch.sign),
     "spread": Problem(_gaussian(), 0.1, amplitudes=spread_over_60_db),
-    "condition-100-clean": Problem(conditioned, 0.1, math.inf),
+    "condition-100-clean": Problem(lambda seed: conditioned(seed, 100, 250, 500), 0.1, math.inf),
     "wide": Problem(_gaussian(250, 2000), 0.02, 40.0),
     "fourier": Problem(partial_fourier, 0.08, math.inf),
     "wide-blur": Problem(lambda _: blur(2.0), 0.05),

@@ -4,6 +4,7 @@ Every candidate is scored untrained, the most promising train briefly, and the b
 """
 
 import copy
+import itertools
 import math
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from alista_fast._ops.precision import real_dtype
 from alista_fast._ops.specification import rms
 from alista_fast.models.adaptive import AdaptiveALISTA
 from alista_fast.models.dictionary import Stage
@@ -21,15 +23,21 @@ from alista_fast.training.loop import Group, optimise
 from alista_fast.training.scalars import BATCH, dictionary_groups
 
 STEPS = 450
-_RATE = 0.04
+_RATE = 0.035
+_BATCH_VALUES, _LARGEST_BATCH = 2**16, 320  # Short codes are cheap, and fail by chance more often.
+_REPEATS, _REPEAT_EVERY = 8, 3  # of the last layer, and in which steps
 _SCREENED = 6  # candidates that train briefly
 _SCREENING_SHARE = 0.04  # of the steps, for each
 _GLANCE = 512  # held-out examples that score an untrained candidate
 _LEAST_GAIN_DB = 0.1  # Atom weights that gain less are not worth their time.
-_MOST_RESIDUAL = 2.0  # times the signal, for signals that are not sparse
+# How much a start, and a trained model, may magnify signals that are not sparse.
+_UNSTABLE, _BLOWN_UP = 2.0, 3.5
+# What it costs to exceed that. Only weights that invert a nearly singular D gain more, if there is
+# no noise, and then no others recover anything.
+_INSTABILITY_DB = 30.0
 
 # Small ridges converge fast. Large ones, and D itself, average the noise better.
-_CLEAN_RIDGES = (0.0, 0.003, 0.03)
+_CLEAN_RIDGES = (0.0, 0.0003, 0.003, 0.03)
 _NOISY_RIDGES = (0.003, 0.03, 0.3)
 _SWITCHES = (  # a ridge, the share of the layers that use it, and the ridge of the rest
     (0.003, 0.5, 0.1),
@@ -43,12 +51,12 @@ _SWITCHES = (  # a ridge, the share of the layers that use it, and the ridge of 
 class _Candidate(NamedTuple):
     """The model at some point of the search."""
 
-    is_unstable: bool
+    growth: float
     loss: float
     state: dict[str, Any]
 
-    def rank(self) -> tuple[bool, float]:
-        return self.is_unstable, self.loss
+    def rank(self, most_growth: float = _UNSTABLE) -> float:
+        return self.loss + (0 if self.growth <= most_growth else _INSTABILITY_DB)
 
 
 def train_adaptive(model: AdaptiveALISTA, examples: Examples, steps: int, bar: tqdm) -> None:
@@ -57,17 +65,18 @@ def train_adaptive(model: AdaptiveALISTA, examples: Examples, steps: int, bar: t
     candidates = search.starts()
     if brief := int(_SCREENING_SHARE * steps):
         steps -= brief * len(candidates)
-        candidates = [search.train(candidate, brief) for candidate in candidates]
+        candidates = [search.train(candidate, brief, BATCH) for candidate in candidates]
     start = min(candidates, key=_Candidate.rank)
     model.load_state_dict(start.state)
-    best = min(search.record(), search.train(start, steps), key=_Candidate.rank)
+    batch = min(_LARGEST_BATCH, max(BATCH, _BATCH_VALUES // model.dictionary.atoms))
+    best = min(search.record(), search.train(start, steps, batch), key=lambda c: c.rank(_BLOWN_UP))
 
     model.load_state_dict(best.state)
     if model.atom_weight is not None:
         with torch.no_grad():
             model.log_c.add_(model.atom_weight.log().mean())
         model.atom_weight = None
-        if search.record().rank() > (best.is_unstable, best.loss + _LEAST_GAIN_DB):
+        if search.record().rank(_BLOWN_UP) > best.rank(_BLOWN_UP) + _LEAST_GAIN_DB:
             model.load_state_dict(best.state)
     model.dictionary.configure(model.dictionary.stages, search.density())
 
@@ -77,10 +86,13 @@ class _Search:
 
     def __init__(self, model: AdaptiveALISTA, examples: Examples, bar: tqdm) -> None:
         self.model, self.examples, self.bar = model, examples, bar
-        count = max(1, min(16, 2**20 // examples.D.shape[1]))
-        dense_codes = examples.normal((count, examples.D.shape[1])) / examples.norms.max().item()
-        noise = examples.normal((count, examples.D.shape[0]))
-        self.not_sparse = torch.cat((examples.measure(dense_codes), noise))
+        rows, atoms = examples.D.shape
+        count = max(1, min(32, 2**20 // atoms))
+        self.norms = examples.norms.to(real_dtype(model.dictionary.dtype))
+        dense = examples.measure(examples.normal((count, atoms)) / self.norms.max())
+        noise = examples.normal((2, count, rows))
+        # Signals of dense codes with slight noise, and then nothing but noise.
+        self.not_sparse = torch.stack((dense + 0.03 * rms(dense) * noise[0], noise[1]))
 
     def starts(self) -> list[_Candidate]:
         """The best stages for each set of starting values, with atom weights and without."""
@@ -99,12 +111,12 @@ class _Search:
                 del same_kind[_SCREENED // len(kinds) :]
         return [candidate for same_kind in found for candidate in same_kind]
 
-    def train(self, start: _Candidate, steps: int) -> _Candidate:
+    def train(self, start: _Candidate, steps: int, batch: int) -> _Candidate:
         """The candidate after this many steps."""
         model, examples = self.model, self.examples
         model.load_state_dict(start.state)
         parameters: list[Tensor] = list(model.parameters(recurse=False))
-        log_weight = None
+        log_weight, turns = None, itertools.count()
         if model.atom_weight is not None:
             log_weight = model.atom_weight[:: model.group_size].log().requires_grad_()
             parameters.append(log_weight)
@@ -115,7 +127,9 @@ class _Search:
 
         def loss() -> Tensor:
             set_weights()
-            return examples.loss(model, BATCH)
+            # `solve` repeats the last layer. With noise, one trained to run once can drift away.
+            repeats = next(turns) % _REPEAT_EVERY == 1 and examples.snr_db != math.inf
+            return examples.loss(self._with_repeats if repeats else model, batch)
 
         groups = [Group(parameters, _RATE), *dictionary_groups(model, examples)]
         try:
@@ -125,14 +139,21 @@ class _Search:
                 set_weights()
         return self.record()
 
+    def _with_repeats(self, b: Tensor) -> Tensor:
+        model = self.model
+        layers = torch.arange(model.layers + _REPEATS, device=b.device).clamp(max=model.layers - 1)
+        longer = {name: values[layers] for name, values in model.named_parameters(recurse=False)}
+        return torch.func.functional_call(model, longer, b)
+
     @torch.no_grad()
     def record(self, *count: int) -> _Candidate:
         """The model as it is now."""
         model, examples, b = self.model, self.examples, self.not_sparse
-        residual = (rms(b - examples.measure(model(b))) / rms(b)).max()
-        is_unstable = not examples.agreed(residual) <= _MOST_RESIDUAL
-        state = copy.deepcopy(model.state_dict())
-        return _Candidate(is_unstable, examples.judge(model, *count), state)
+        x = model(b)
+        residual = rms(b - examples.measure(x.flatten(0, 1)).view_as(b)) / rms(b)
+        size = rms(x[0] * self.norms) / rms(self.norms / self.norms.max())
+        growth = examples.agreed(residual.max().maximum(size.max()))
+        return _Candidate(growth, examples.judge(model, *count), copy.deepcopy(model.state_dict()))
 
     @torch.no_grad()
     def density(self) -> float:
@@ -162,4 +183,4 @@ def _starting_weights(examples: Examples) -> list[Tensor]:
         return []
     shares = sizes / rms(sizes)
     weights = (1 + (0.3 / shares.clamp(min=1e-4)) ** 2) ** 0.25
-    return [weights.repeat_interleave(examples.group_size).to(examples.held_out[1].real.dtype)]
+    return [weights.repeat_interleave(examples.group_size).to(real_dtype(examples.D.dtype))]

@@ -106,12 +106,12 @@ class Examples:
     @cached_property
     def held_out(self) -> Batch:
         """A fixed batch for making choices. `draw` never gives these examples."""
-        return self._from(self._parts[1], HELD_OUT)
+        return self._from(self._parts[1], HELD_OUT, in_turn=True)
 
     @cached_property
     def fresh(self) -> Batch:
         """A fixed batch for the final score alone."""
-        return self._from(self._parts[2], HELD_OUT)
+        return self._from(self._parts[2], HELD_OUT, in_turn=True)
 
     def loss(self, decode: Decode, count: int) -> Tensor:
         """What training minimises, in dB, on a new batch which the processes share."""
@@ -169,13 +169,18 @@ class Examples:
         least = len(self.noise_db) * ranks.count()
         return min(count, max(least, values // self.D.shape[1])) if self.is_operator else count
 
-    def _from(self, rows: Tensor, count: int) -> Batch:
+    def _from(self, rows: Tensor, count: int, in_turn: bool = False) -> Batch:
         count = self._affordable(count, _MOST_VALUES)
         shape = (len(self.noise_db), count // len(self.noise_db))
         if self.codes is None:
             x = self._random_codes(math.prod(shape))
         else:
-            chosen = torch.randint(len(rows), shape, generator=self.generator, device=rows.device)
+            if in_turn:
+                chosen = torch.arange(math.prod(shape), device=rows.device).view(shape) % len(rows)
+            else:
+                chosen = torch.randint(
+                    len(rows), shape, generator=self.generator, device=rows.device
+                )
             chosen = rows[chosen]
             if self.signals is not None:
                 return self.signals[chosen], self.codes[chosen]

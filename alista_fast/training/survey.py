@@ -14,10 +14,12 @@ from alista_fast._ops.specification import rms
 from alista_fast.models.adaptive import AdaptiveALISTA
 from alista_fast.models.base import Decoder
 from alista_fast.training.examples import NOISELESS_DB, Examples, median_db
+from alista_fast.training.limits import sparsity_at
 
-_SIGNALS = 256
+_SIGNALS, _MOST_VALUES = 256, 2**22
 _LAYERS = 48
 _ROUNDS = 6
+_HOPELESS_LOAD = 1.3  # Denser codes all look like noise, so they cannot be told apart.
 _CLEARLY_DB = 2.0  # A residual this far above that of clean signals shows noise.
 
 
@@ -35,8 +37,8 @@ def examples_like(
     plain = Examples(model, sparsity, snr_db, None, None, seed)
     rows = plain.rows("signals", signals, plain.D.shape[0])
     assert rows is not None
-    rows = rows[rows.any(-1)]
-    rows = rows[torch.randperm(len(rows), generator=plain.generator, device=rows.device)[:_SIGNALS]]
+    rows, count = rows[rows.any(-1)], min(_SIGNALS, max(4, _MOST_VALUES // plain.D.shape[1]))
+    rows = rows[torch.randperm(len(rows), generator=plain.generator, device=rows.device)[:count]]
     probe = AdaptiveALISTA(plain.D, _LAYERS, plain.nonnegative, plain.group_size)
 
     def traits(b: Tensor) -> _Traits:
@@ -46,15 +48,16 @@ def examples_like(
         return _Traits(*map(plain.agreed, values))
 
     def simulated(share: float, level: float) -> _Traits:
-        return traits(Examples(model, share, level, None, None, seed).draw(_SIGNALS)[0][0])
+        return traits(Examples(model, share, level, None, None, seed).draw(count)[0][0])
 
     real, least = traits(rows), 0.5 * plain.group_size / plain.D.shape[1]
+    most = sparsity_at(_HOPELESS_LOAD, plain.D, plain.group_size)
     share = max(real.density, least) if sparsity is None else sparsity
     level = -real.residual_db if snr_db is None else snr_db
     for _ in range(_ROUNDS):
         like = simulated(share, level)
         if sparsity is None:
-            share = min(1.0, max(least, share * real.density / max(like.density, least)))
+            share = min(most, max(least, share * real.density / max(like.density, least)))
         if snr_db is None:
             level = max(0.0, level + like.residual_db - real.residual_db)
 

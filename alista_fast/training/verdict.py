@@ -36,14 +36,15 @@ class FitWarning(UserWarning):
 def conclude(model: Decoder, examples: Examples) -> list[str]:
     """Sets `model.fitted`, and returns what the user should be told."""
     own = best = score(model, examples.fresh)
-    penalty, messages = None, []
+    model.fitted = fitted = Fitted(own, examples.sparsity, examples.snr_db)
+    messages = []
     if isinstance(model, AdaptiveALISTA) and (penalty := _winning_penalty(model, examples)):
+        model.fitted = fitted._replace(lasso_penalty=penalty)
         best = min(own, rival := score(_lasso(model, penalty), examples.fresh))
         messages.append(
             f"the lasso did better than the layers on held-out signals, so solve() will use it. On "
             f"fresh ones its NMSE is {rival:.1f} dB, and that of calling the model is {own:.1f} dB"
         )
-    model.fitted = Fitted(own, examples.sparsity, examples.snr_db, penalty)
     if best > _acceptable_db(examples):
         messages.append(
             f"the codes are not recovered well: the NMSE on fresh signals is {best:.1f} dB. "
@@ -80,15 +81,18 @@ def _lasso(model: AdaptiveALISTA, share: float) -> Decode:
 
 
 def _winning_penalty(model: AdaptiveALISTA, examples: Examples) -> float | None:
-    """The lasso's best penalty, if that beats the layers on the held-out examples."""
-    own = examples.judge(model, _GLANCE)
-    if own < _BEYOND_LASSO_DB or examples.is_operator:
+    """The lasso's best penalty, if that beats `solve`'s layers on the held-out examples."""
+
+    def layers(b: Tensor) -> Tensor:
+        return model.solve(b)[0]
+
+    if examples.is_operator or (own := examples.judge(layers, _GLANCE)) < _BEYOND_LASSO_DB:
         return None
     share, loss = _descend(lambda s: examples.judge(_lasso(model, s), _GLANCE), _FIRST_PENALTY, 2.5)
     if loss > own + _NEAR_DB:
         return None
     share, loss = _descend(lambda s: examples.judge(_lasso(model, s)), share, 1.5)
-    return share if loss < examples.judge(model) else None
+    return share if loss < examples.judge(layers) else None
 
 
 def _descend(loss: Callable[[float], float], start: float, factor: float) -> tuple[float, float]:
