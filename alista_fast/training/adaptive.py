@@ -32,9 +32,6 @@ _GLANCE = 512  # held-out examples that score an untrained candidate
 _LEAST_GAIN_DB = 0.1  # Atom weights that gain less are not worth their time.
 # How much a start, and a trained model, may magnify signals that are not sparse.
 _UNSTABLE, _BLOWN_UP = 2.0, 3.5
-# What it costs to exceed that. Only weights that invert a nearly singular D gain more, if there is
-# no noise, and then no others recover anything.
-_INSTABILITY_DB = 30.0
 
 # Small ridges converge fast. Large ones, and D itself, average the noise better.
 _CLEAN_RIDGES = (0.0, 0.0003, 0.003, 0.03)
@@ -55,8 +52,9 @@ class _Candidate(NamedTuple):
     loss: float
     state: dict[str, Any]
 
-    def rank(self, most_growth: float = _UNSTABLE) -> float:
-        return self.loss + (0 if self.growth <= most_growth else _INSTABILITY_DB)
+    def rank(self, most_growth: float = _UNSTABLE, margin: float = 0.0) -> tuple[bool, float]:
+        """Lower is better. No accuracy makes up for blowing up."""
+        return not self.growth <= most_growth, self.loss + margin
 
 
 def train_adaptive(model: AdaptiveALISTA, examples: Examples, steps: int, bar: tqdm) -> None:
@@ -76,7 +74,7 @@ def train_adaptive(model: AdaptiveALISTA, examples: Examples, steps: int, bar: t
         with torch.no_grad():
             model.log_c.add_(model.atom_weight.log().mean())
         model.atom_weight = None
-        if search.record().rank(_BLOWN_UP) > best.rank(_BLOWN_UP) + _LEAST_GAIN_DB:
+        if search.record().rank(_BLOWN_UP) > best.rank(_BLOWN_UP, _LEAST_GAIN_DB):
             model.load_state_dict(best.state)
     model.dictionary.configure(model.dictionary.stages, search.density())
 

@@ -58,11 +58,6 @@ def test_layers_and_solve_beat_the_lasso_on_a_hard_dictionary(name):
     assert nmse_db(model.solve(b)[0], x) < lasso - 2
 
 
-def test_without_noise_even_a_nearly_singular_dictionary_is_inverted():
-    D = hard_problems.conditioned(0, 1e4, 60, 120)
-    assert af.fit(D, sparsity=0.05, snr_db=math.inf, steps=25).fitted.score_db < -70
-
-
 def test_partial_fourier():
     D = hard_problems.partial_fourier(0, 50, 128)
     model = af.fit(D, sparsity=0.05, snr_db=math.inf, steps=STEPS)

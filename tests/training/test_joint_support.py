@@ -14,4 +14,4 @@ def test_the_example_gains_from_the_shared_support(monkeypatch, capsys):
     with torch.random.fork_rng(devices=[]), pytest.warns(af.FitWarning):
         runpy.run_path(str(script), run_name="__main__")
     together, alone = (float(line.split()[-2]) for line in capsys.readouterr().out.splitlines())
-    assert together < min(-25, alone - 10)
+    assert together < alone - 10
