@@ -6,18 +6,24 @@ theme:
   highlightjs: false
 
 nav:
-  - Examples: examples.md
+  - Getting started: index.md
+  - Which model to choose: choosing.md
+  - Fitting: fitting.md
   - Kinds of signal: signals.md
-  - In your own network: torch.md
-  - Convolutions and denoising: convolutional.md
   - Knowing when decoding failed: solve.md
+  - In your own network: torch.md
+  - Examples: examples.md
+  - Convolutions and denoising: convolutional.md
   - The lasso, ISTA and FISTA: classical.md
   - Weights: weights.md
   - The paper's models: paper.md
   - Files: files.md
   - Command line: command-line.md
   - scikit-learn and Dask: scikit-learn.md
+  - The mathematics: mathematics.md
+  - Performance: performance.md
   - API: api.md
+  - Architecture: architecture.md
   - Development: development.md
 
 validation:

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from alista_fast.models.conv_filters import dct_filters
+
 BLOCK = 16
 
 # Photographs that scikit-image ships. The demo's default is not among those for training.
@@ -23,10 +25,7 @@ def bundled_photograph(name: str) -> Tensor:
 
 def dct_basis() -> Tensor:
     """The orthonormal two-dimensional DCT, with one flattened block in each column."""
-    index = torch.arange(BLOCK, dtype=torch.float64)
-    waves = torch.cos(math.pi * (index[:, None] + 0.5) * index / BLOCK)
-    waves /= waves.norm(dim=0)
-    return torch.kron(waves, waves).float()
+    return dct_filters(BLOCK).flatten(1).T.float().contiguous()
 
 
 def sensing_matrix(share: float = 0.5, seed: int = 0) -> Tensor:
