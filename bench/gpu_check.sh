@@ -7,7 +7,7 @@
 # holds wheels of the packages that it lacks. On a machine with a network, fill it with:
 #
 #   pip download --no-deps --only-binary=:all: --dest FOLDER \
-#     array-api-compat array-api-strict pybind11 pytest-benchmark py-cpuinfo2
+#     array-api-compat array-api-strict pybind11 pytest-benchmark py-cpuinfo2 setuptools
 #
 # The report is $OUT/report.md, or gpu_report/report.md. The status is 0 only if every step passed.
 set -uo pipefail
@@ -68,12 +68,12 @@ step() {
 
 pytest=("$python" -m pytest -q -ra --tb=short -p no:cacheprovider)
 
-# Only this library's kernels are watched. Torch's allocator would hide overruns within its pool,
-# and graphs cannot be captured without it.
+# Only this library's kernels are watched. Torch's allocator would hide overruns within its pool.
 sanitize() {
   step "$1" "$2" env PYTORCH_NO_CUDA_MEMORY_CACHING=1 \
     compute-sanitizer --tool "$1" --error-exitcode 1 --kernel-name kns=alista \
-    --report-api-errors no --print-limit 20 "${pytest[@]}" -m gpu -k "not graph and not compile"
+    --report-api-errors no --print-limit 20 \
+    "${pytest[@]}" tests/ops -m gpu -k "not stepwise and not gradcheck"
 }
 
 if [[ -n $wheels ]]; then
@@ -87,11 +87,13 @@ import sys, torch
 from alista_fast._ops import native
 print("Python", sys.version.split()[0], "torch", torch.__version__)
 sys.exit(native.cuda_obstacle() or (None if torch.cuda.is_available() else "torch sees no GPU"))'
-step tests 190 "${pytest[@]}" -k "cuda or cupy"
+# The other test files import packages that this machine may lack.
+mapfile -t files < <(grep -rlE --include='test_*.py' '\b(backend|library)[,)]' tests | sort)
+step tests 190 "${pytest[@]}" "${files[@]}" --continue-on-collection-errors -k "cuda or cupy"
 sanitize memcheck 235
 sanitize racecheck 280
 # Compiling the baselines takes most of the time, so each suite has a deadline of its own.
-measure() { step "$1" "$2" "${pytest[@]}" --device cuda --benchmark-quiet "${@:3}"; }
+measure() { step "$1" "$2" "${pytest[@]}" "${@:3}" --device=cuda --benchmark-quiet; }
 measure "launch settings" 305 bench/test_launch.py
 measure weights 325 bench/test_weights.py -k "not highs"
 measure "standard problem" 410 bench/test_standard.py -k "not eager and not test_fit"

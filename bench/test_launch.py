@@ -13,7 +13,7 @@ from bench.measure import time_case
 from bench.problems import fitted, sparse_codes
 
 DEFAULT = (0, 0)
-SETTINGS = [DEFAULT, (0, 2), (0, 8), (1, 4), (2, 4), (4, 4), (8, 4), (1, 8), (2, 8), (4, 8)]
+SETTINGS = [DEFAULT, (0, 2), (0, 8), (1, 4), (2, 4), (3, 4), (4, 4), (8, 4), (1, 8), (2, 8), (4, 8)]
 codes = cache(sparse_codes)
 
 

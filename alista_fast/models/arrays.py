@@ -15,7 +15,8 @@ def as_tensor(name: str, value: Any) -> Tensor:
         expect_tensor(name, value)
         return value
     if hasattr(value, "__cuda_array_interface__"):
-        return torch.from_dlpack(value)
+        # A negative stride would make torch abort the process.
+        return torch.from_dlpack(value.copy() if min(value.strides, default=0) < 0 else value)
     if np.ma.is_masked(value):
         raise ValueError(
             f"{name} has masked entries, whose hidden values would be used. "
@@ -42,5 +43,6 @@ def like(given: Any, result: Tensor) -> Any:
     if hasattr(given, "__cuda_array_interface__"):
         import array_api_compat
 
-        return array_api_compat.array_namespace(given).from_dlpack(result.detach())
+        xp, result = array_api_compat.array_namespace(given), result.detach()
+        return xp.asarray(result.numpy(force=True)) if result.is_cpu else xp.from_dlpack(result)
     return result.numpy(force=True)
