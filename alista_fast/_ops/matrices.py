@@ -40,6 +40,10 @@ def fuse(D: Tensor, W: Tensor, gram: Tensor | None = None) -> FusedMatrices:
 
 def with_aligned_rows(matrix: Tensor) -> Tensor:
     """A copy in which each row starts on a cache line, so that no vector load straddles two."""
+    return padded_rows(matrix)[:, : matrix.shape[1]]
+
+
+def padded_rows(matrix: Tensor) -> Tensor:
+    """A copy with zeros that make each row a whole number of cache lines."""
     line = 64 // matrix.element_size()
-    width = matrix.shape[1]
-    return torch.nn.functional.pad(matrix, (0, -width % line)).contiguous()[:, :width]
+    return torch.nn.functional.pad(matrix, (0, -matrix.shape[1] % line)).contiguous()

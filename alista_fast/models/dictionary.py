@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from alista_fast._ops.checks import expect_finite, is_at_hand
 from alista_fast._ops.choice import gram_fits
-from alista_fast._ops.matrices import FusedMatrices, Matrices, fuse, with_aligned_rows
+from alista_fast._ops.matrices import FusedMatrices, Matrices, fuse, padded_rows
 from alista_fast._ops.native import has_kernels
 from alista_fast._ops.precision import real_dtype, working_dtype
 from alista_fast._ops.products import widened
@@ -183,15 +183,18 @@ class _Prepared(nn.Module):
         fused: tuple[Tensor | None, ...] = (None, None, None)
         if gram_fits(D) and device == D.device:
             real_D, real_W, gram = fuse(D, W)
-            fused = real_D, with_aligned_rows(real_W), with_aligned_rows(gram)
+            fused = real_D, padded_rows(real_W), padded_rows(gram)
         for name, matrix in zip(self._NAMES, (D, W, *fused), strict=True):
             refill(self, name, None if matrix is None else matrix.to(device))
         self.wide = not W.is_meta and bool(W.norm(dim=0).max() > _MOST_WEIGHT_NORM)
 
     def matrices(self, density: float) -> Matrices:
         held: Any = self._buffers
-        gram = held["gram"]
-        fused = None if gram is None else FusedMatrices(held["fused_D"], held["fused_W"], gram)
+        fused = None
+        if (gram := held["gram"]) is not None:
+            # The buffers keep their padding, since torch.export saves only whole tensors safely.
+            atoms = gram.shape[0]
+            fused = FusedMatrices(held["fused_D"], held["fused_W"][:, :atoms], gram[:, :atoms])
         return Matrices(held["D"], held["W"], fused, self.wide, density)
 
 

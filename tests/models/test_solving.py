@@ -39,9 +39,13 @@ def test_recovers_signals_denser_than_it_was_fitted_for():
     x, b = examples(0.15)
     model = fitted(math.inf)
     estimates, info = model.solve(b)
-    assert share(recovered(estimates, x) & info.converged) >= 0.99 > share(recovered(model(b), x))
+    assert share(recovered(estimates, x) & info.converged) >= 0.99
     assert info.layers.min() >= model.layers
     assert info.layers.max() > info.layers.min()
+
+    # The plain call nearly manages 15% too, so the gain from repeating shows at 18%.
+    x, b = examples(0.18)
+    assert share(recovered(model.solve(b)[0], x)) > share(recovered(model(b), x)) + 0.05
 
 
 def test_failures_do_not_claim_to_have_converged():
