@@ -30,8 +30,10 @@ _SCREENED = 6  # candidates that train briefly
 _SCREENING_SHARE = 0.04  # of the steps, for each
 _GLANCE = 512  # held-out examples that score an untrained candidate
 _LEAST_GAIN_DB = 0.1  # Atom weights that gain less are not worth their time.
-# How much a start, and a trained model, may magnify signals that are not sparse.
-_UNSTABLE, _BLOWN_UP = 2.0, 3.5
+_MOST_GROWTH = 3.5  # by which a candidate may magnify signals that are not sparse
+# The worst few signals decide a score, so it is this uncertain, as a share of itself.
+_CHANCE = 0.1
+_RIDGE_COST_DB = 1.0  # Without noise, each larger ridge must gain this: it slows convergence.
 
 # Small ridges converge fast. Large ones, and D itself, average the noise better.
 _CLEAN_RIDGES = (0.0, 0.0003, 0.003, 0.03)
@@ -52,9 +54,9 @@ class _Candidate(NamedTuple):
     loss: float
     state: dict[str, Any]
 
-    def rank(self, most_growth: float = _UNSTABLE, margin: float = 0.0) -> tuple[bool, float]:
+    def rank(self, margin: float = 0.0) -> tuple[bool, float]:
         """Lower is better. No accuracy makes up for blowing up."""
-        return not self.growth <= most_growth, self.loss + margin
+        return not self.growth <= _MOST_GROWTH, self.loss + margin
 
 
 def train_adaptive(model: AdaptiveALISTA, examples: Examples, steps: int, bar: tqdm) -> None:
@@ -66,15 +68,18 @@ def train_adaptive(model: AdaptiveALISTA, examples: Examples, steps: int, bar: t
         candidates = [search.train(candidate, brief, BATCH) for candidate in candidates]
     start = min(candidates, key=_Candidate.rank)
     model.load_state_dict(start.state)
+    start = search.record()
     batch = min(_LARGEST_BATCH, max(BATCH, _BATCH_VALUES // model.dictionary.atoms))
-    best = min(search.record(), search.train(start, steps, batch), key=lambda c: c.rank(_BLOWN_UP))
+    best = search.train(start, steps, batch)
+    if start.rank(_CHANCE * abs(start.loss)) < best.rank():
+        best = start
 
     model.load_state_dict(best.state)
     if model.atom_weight is not None:
         with torch.no_grad():
             model.log_c.add_(model.atom_weight.log().mean())
         model.atom_weight = None
-        if search.record().rank(_BLOWN_UP) > best.rank(_BLOWN_UP, _LEAST_GAIN_DB):
+        if search.record().rank() > best.rank(_LEAST_GAIN_DB):
             model.load_state_dict(best.state)
     model.dictionary.configure(model.dictionary.stages, search.density())
 
@@ -99,12 +104,15 @@ class _Search:
         kinds = [(start, weight) for weight in weights for start in (CAUTIOUS, GENTLE, BOLD)]
         found: list[list[_Candidate]] = [[] for _ in kinds]
         # An operator is its own W, whatever the stages say.
-        for stages in _plans(model.layers, examples.snr_db)[: 1 if examples.is_operator else None]:
+        plans = _plans(model.layers, examples.snr_db)[: 1 if examples.is_operator else None]
+        cost = _RIDGE_COST_DB if examples.snr_db == math.inf else 0.0
+        for index, stages in enumerate(plans):
             model.dictionary.configure(stages, examples.sparsity)
             for same_kind, (start, weight) in zip(found, kinds, strict=True):
                 model.reset_parameters(start)
                 model.atom_weight = weight
-                same_kind.append(self.record(_GLANCE))
+                candidate = self.record(_GLANCE)
+                same_kind.append(candidate._replace(loss=candidate.loss + index * cost))
                 same_kind.sort(key=_Candidate.rank)
                 del same_kind[_SCREENED // len(kinds) :]
         return [candidate for same_kind in found for candidate in same_kind]
@@ -150,7 +158,8 @@ class _Search:
         x = model(b)
         residual = rms(b - examples.measure(x.flatten(0, 1)).view_as(b)) / rms(b)
         size = rms(x[0] * self.norms) / rms(self.norms / self.norms.max())
-        growth = examples.agreed(residual.max().maximum(size.max()))
+        # The noise in a sparse signal can grow about twice as much as it does here.
+        growth = examples.agreed(residual.max().maximum(2 * size.max()))
         return _Candidate(growth, examples.judge(model, *count), copy.deepcopy(model.state_dict()))
 
     @torch.no_grad()
