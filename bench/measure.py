@@ -3,6 +3,8 @@
 import ctypes
 import platform
 import re
+import statistics
+import time
 import timeit
 from pathlib import Path
 
@@ -11,16 +13,23 @@ import torch
 from alista_fast._ops.native import backend_name
 
 _SECONDS_PER_CASE = 0.3
+_TURNS, _SECONDS_PER_TURN = 9, 0.025
+
+# The group in progress, and each of our cases in it with its work.
+_ours = {}
 
 
-def time_case(benchmark, group, role, device, work):
-    """Times `work` until the device has finished it, after calls that compile and warm it."""
-
+def _until_finished(work, device):
     def finished():
         work()
         torch.cuda.synchronize(device)
 
-    timed = finished if device.type == "cuda" else work
+    return finished if device.type == "cuda" else work
+
+
+def time_case(benchmark, group, role, device, work):
+    """Times `work` until the device has finished it, after calls that compile and warm it."""
+    timed = _until_finished(work, device)
     timed()
     once = timeit.timeit(timed, number=1)
     rounds = min(5000, max(3, round(_SECONDS_PER_CASE / once)))
@@ -29,12 +38,36 @@ def time_case(benchmark, group, role, device, work):
 
 
 def compare(benchmark, group, kind, device, work):
-    """Times one contender and measures its memory. `kind` is "ours", an engine, or a peer."""
+    """Times one contender and measures its memory. `kind` is "ours", an engine, or a peer.
+
+    A shared machine's speed drifts within seconds. So a peer also takes short turns with each of
+    our cases in its group, which must have run before it, and that gives their ratios.
+    """
     role = {"ours": "ours", "fused": "engine", "stepwise": "engine"}.get(kind, "baseline")
     time_case(benchmark, group, role, device, work)
     benchmark.extra_info["label"] = kind
-    if role != "engine":
-        benchmark.extra_info["peak_bytes"] = peak_bytes(work, device)
+    if role == "engine" or benchmark.disabled:
+        return
+    benchmark.extra_info["peak_bytes"] = peak_bytes(work, device)
+    timed = _until_finished(work, device)
+    if group not in _ours:
+        _ours.clear()
+    if role == "ours":
+        _ours.setdefault(group, []).append((benchmark, timed))
+    elif benchmark.stats.stats.median < 0.5:
+        for case, ours in _ours.get(group, []):
+            ratio = statistics.median(_turn(timed) / _turn(ours) for _ in range(_TURNS))
+            case.extra_info.setdefault("ratios", {})[benchmark.name] = ratio
+
+
+def _turn(work):
+    """The median time of a call during one turn."""
+    times = []
+    while sum(times) < _SECONDS_PER_TURN:
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
 
 
 def peak_bytes(work, device):

@@ -35,7 +35,10 @@ def _label(case):
 
 def _row(name, case, roles):
     time, info, remarks = seconds(case), case.extra_info, []
-    best = min(roles["baseline"], key=seconds, default=None)
+    ratios = {peer.name: seconds(peer) / time for peer in roles["baseline"]} | info.get(
+        "ratios", {}
+    )
+    best = min(roles["baseline"], key=lambda peer: ratios[peer.name], default=None)
     if best:
         remarks.append(f"{_label(best)} {seconds(best) * 1e3:.3g} ms")
         sizes = [other.extra_info.get("peak_bytes") for other in roles["baseline"]]
@@ -48,7 +51,7 @@ def _row(name, case, roles):
         remarks.append(f"{time / seconds(better):.2f}x the better engine ({_label(better)})")
     if info.get("tail"):
         remarks.append(f"99th percentile {np.percentile(case.stats.stats.data, 99) / time:.2f}x")
-    return Row(name, time, best and seconds(best) / time, info.get("peak_bytes"), remarks)
+    return Row(name, time, best and ratios[best.name], info.get("peak_bytes"), remarks)
 
 
 def table(found):

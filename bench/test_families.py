@@ -1,7 +1,5 @@
 """The paper's other models on the standard problem, beside their own reference engine."""
 
-from functools import cache
-
 import pytest
 import torch
 
@@ -9,18 +7,14 @@ import alista_fast as af
 from bench.measure import compare
 from bench.problems import gaussian_dictionary, nmse_db, sparse_codes
 
-
-@cache
-def untrained(name, device):
-    return getattr(af, name)(gaussian_dictionary().to(device))
+D = gaussian_dictionary()
 
 
 @pytest.mark.parametrize("kind", ["ours", "eager reference"])
 @pytest.mark.parametrize("job", ["decoding", "forward and backward"])
 @pytest.mark.parametrize("name", ["TiLISTA", "LISTACPSS", "LISTA", "RobustALISTA"])
 def test_family(benchmark, device, name, job, kind):
-    model = untrained(name, device)
-    model.engine = "auto" if kind == "ours" else "reference"
+    model = getattr(af, name)(D.to(device), engine="auto" if kind == "ours" else "reference")
     x = sparse_codes(256).to(device)
     b = x @ model.D.T
     inputs = (b, model.D) if name == "RobustALISTA" else (b,)
