@@ -24,7 +24,8 @@ from alista_fast.training.scalars import BATCH, dictionary_groups
 
 STEPS = 450
 _RATE = 0.035
-_BATCH_VALUES, _LARGEST_BATCH = 2**16, 320  # Short codes are cheap, and fail by chance more often.
+# Short codes are cheap, and fail by chance more often, so a batch holds more of them.
+_BATCH_VALUES, _LEAST_BATCH, _LARGEST_BATCH = 2**16, 32, 320
 _REPEATS, _REPEAT_EVERY = 8, 3  # of the last layer, and in which steps
 _SCREENED = 6  # candidates that train briefly
 _SCREENING_SHARE = 0.04  # of the steps, for each
@@ -63,13 +64,13 @@ def train_adaptive(model: AdaptiveALISTA, examples: Examples, steps: int, bar: t
     """Chooses the stages, the starting values and the atom weights, and trains."""
     search = _Search(model, examples, bar)
     candidates = search.starts()
+    batch = min(_LARGEST_BATCH, max(_LEAST_BATCH, _BATCH_VALUES // model.dictionary.atoms))
     if brief := int(_SCREENING_SHARE * steps):
         steps -= brief * len(candidates)
-        candidates = [search.train(candidate, brief, BATCH) for candidate in candidates]
+        candidates = [search.train(candidate, brief, min(batch, BATCH)) for candidate in candidates]
     start = min(candidates, key=_Candidate.rank)
     model.load_state_dict(start.state)
     start = search.record()
-    batch = min(_LARGEST_BATCH, max(BATCH, _BATCH_VALUES // model.dictionary.atoms))
     best = search.train(start, steps, batch)
     if start.rank(_CHANCE * abs(start.loss)) < best.rank():
         best = start
