@@ -73,12 +73,11 @@ class PlainAdaptive(PlainLayers):
 
 
 def as_baseline(model, kind):
-    """The model's computation in "eager" or "compiled" torch, or the model itself for "ours"."""
-    if kind == "ours":
+    """The model's computation in "eager" or "compiled" torch, or else the model itself."""
+    if kind not in ("eager", "compiled"):
         return model
     plain = PlainALISTA(model) if isinstance(model, af.ALISTA) else PlainAdaptive(model)
     if kind == "eager":
         return plain
     torch.compiler.reset()  # Each shape gets a graph of its own, however many came before.
-    mode = "reduce-overhead" if model.dictionary.device.type == "cuda" else None
-    return torch.compile(plain, fullgraph=True, dynamic=False, mode=mode)
+    return torch.compile(plain, fullgraph=True, dynamic=False)

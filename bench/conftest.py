@@ -27,6 +27,19 @@ def pytest_addoption(parser):
     parser.addoption("--shape-seed", type=int, default=0, help="draws the sweep's random shapes")
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "gpu: is measured only with --device=cuda")
+
+
+def pytest_collection_modifyitems(config, items):
+    def needs_gpu(item):
+        return item.get_closest_marker("gpu") or "replayed" in item.name
+
+    if config.getoption("--device") == "cpu":
+        config.hook.pytest_deselected(items=list(filter(needs_gpu, items)))
+        items[:] = [item for item in items if not needs_gpu(item)]
+
+
 @pytest.fixture(scope="session")
 def device(request):
     return torch.device(request.config.getoption("--device"))

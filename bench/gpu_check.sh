@@ -7,7 +7,8 @@
 # holds wheels of the packages that it lacks. On a machine with a network, fill it with:
 #
 #   pip download --no-deps --only-binary=:all: --dest FOLDER \
-#     array-api-compat array-api-strict pybind11 pytest-benchmark py-cpuinfo2 setuptools
+#     array-api-compat array-api-strict execnet pybind11 pytest-benchmark pytest-xdist \
+#     py-cpuinfo2 setuptools
 #
 # The report is $OUT/report.md, or gpu_report/report.md. The status is 0 only if every step passed.
 set -uo pipefail
@@ -67,13 +68,15 @@ step() {
 }
 
 pytest=("$python" -m pytest -q -ra --tb=short -p no:cacheprovider)
+# What is not timed shares the cores with the compilation of the baselines.
+in_parallel=(env OMP_NUM_THREADS=1 "${pytest[@]}" -n $((($(nproc) + 1) / 2)))
 
 # Only this library's kernels are watched. Torch's allocator would hide overruns within its pool.
 sanitize() {
   step "$1" "$2" env PYTORCH_NO_CUDA_MEMORY_CACHING=1 \
     compute-sanitizer --tool "$1" --error-exitcode 1 --kernel-name kns=alista \
     --report-api-errors no --print-limit 20 \
-    "${pytest[@]}" tests/ops -m gpu -k "not stepwise and not gradcheck"
+    "${in_parallel[@]}" tests/ops -m gpu -k "not stepwise and not gradcheck"
 }
 
 if [[ -n $wheels ]]; then
@@ -87,17 +90,20 @@ import sys, torch
 from alista_fast._ops import native
 print("Python", sys.version.split()[0], "torch", torch.__version__)
 sys.exit(native.cuda_obstacle() or (None if torch.cuda.is_available() else "torch sees no GPU"))'
+# Compiling the baselines takes longer than timing them, so this fills torch's cache meanwhile.
+timeout 170 "${in_parallel[@]}" bench/test_standard.py bench/test_conv.py --device=cuda \
+  --benchmark-disable -k "compiled and not test_forward[64" >"$work/compilation" 2>&1 &
 # The other test files import packages that this machine may lack.
 mapfile -t files < <(grep -rlE --include='test_*.py' '\b(backend|library)[,)]' tests | sort)
-step tests 190 "${pytest[@]}" "${files[@]}" --continue-on-collection-errors -k "cuda or cupy"
-sanitize memcheck 235
-sanitize racecheck 280
-# Compiling the baselines takes most of the time, so each suite has a deadline of its own.
+step tests 210 "${in_parallel[@]}" "${files[@]}" --continue-on-collection-errors -k "cuda or cupy"
+sanitize memcheck 260
+sanitize racecheck 310
+wait
 measure() { step "$1" "$2" "${pytest[@]}" "${@:3}" --device=cuda --benchmark-quiet; }
-measure "launch settings" 305 bench/test_launch.py
-measure weights 325 bench/test_weights.py -k "not highs"
-measure "standard problem" 410 bench/test_standard.py -k "not eager and not test_fit"
-measure convolutions 460 bench/test_conv.py -k "256 and not eager"
+measure "launch settings" 335 bench/test_launch.py
+measure weights 355 bench/test_weights.py -k "not highs"
+measure "standard problem" 420 bench/test_standard.py -k "not eager and not test_fit"
+measure convolutions 470 bench/test_conv.py -k "not [64 and not eager"
 
 echo "Wrote $out/report.md"
 ((failures == 0))

@@ -14,6 +14,7 @@ from alista_fast._ops.native import backend_name
 
 _SECONDS_PER_CASE = 0.3
 _TURNS, _SECONDS_PER_TURN = 9, 0.025
+_ROLES = {"ours": "ours", "replayed": "ours", "fused": "engine", "stepwise": "engine"}
 
 # The group in progress, and each of our cases in it with its work.
 _ours = {}
@@ -25,6 +26,15 @@ def _until_finished(work, device):
         torch.cuda.synchronize(device)
 
     return finished if device.type == "cuda" else work
+
+
+def replayed(work):
+    """`work` as a CUDA graph, which takes Python out of its time."""
+    work()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        work()
+    return graph.replay
 
 
 def time_case(benchmark, group, role, device, work):
@@ -42,13 +52,18 @@ def compare(benchmark, group, kind, device, work):
 
     A shared machine's speed drifts within seconds. So a peer also takes short turns with each of
     our cases in its group, which must have run before it, and that gives their ratios.
+
+    On a GPU, compiled torch is replayed from a CUDA graph, and so is ours as the kind "replayed".
     """
-    role = {"ours": "ours", "fused": "engine", "stepwise": "engine"}.get(kind, "baseline")
+    role = _ROLES.get(kind, "baseline")
+    direct = work
+    if device.type == "cuda" and kind in ("replayed", "compiled"):
+        work = replayed(direct)
     time_case(benchmark, group, role, device, work)
     benchmark.extra_info["label"] = kind
     if role == "engine" or benchmark.disabled:
         return
-    benchmark.extra_info["peak_bytes"] = peak_bytes(work, device)
+    benchmark.extra_info["peak_bytes"] = peak_bytes(direct, device)
     timed = _until_finished(work, device)
     if group not in _ours:
         _ours.clear()

@@ -17,7 +17,7 @@ import alista_fast as af
 from bench.measure import compare
 
 NOISE_STD = 20 / 255
-KINDS = ["ours", "eager", "compiled"]
+KINDS = ["ours", "replayed", "eager", "compiled"]
 
 
 @cache
@@ -58,15 +58,14 @@ def torch_layers(tuned):
     return layers
 
 
-def contender(kind, form, device):
-    if kind == "ours":
+def contender(kind, form):
+    if kind in ("ours", "replayed"):
         return lambda *tensors: af.functional.conv_alista(*tensors, reconstruct=True)
     layers = torch_layers(form == "tuned")
     if kind == "eager":
         return layers
     torch.compiler.reset()
-    mode = "reduce-overhead" if device.type == "cuda" else None
-    return torch.compile(layers, fullgraph=True, dynamic=False, mode=mode)
+    return torch.compile(layers, fullgraph=True, dynamic=False)
 
 
 def arguments(side, device):
@@ -81,7 +80,7 @@ def arguments(side, device):
 @pytest.mark.parametrize("form", ["plain", "tuned"])
 @pytest.mark.parametrize("side", [64, 256, 1024])
 def test_forward(benchmark, device, side, form, kind):
-    tensors, run = arguments(side, device), contender(kind, form, device)
+    tensors, run = arguments(side, device), contender(kind, form)
     expected = af.functional.conv_alista(*tensors, reconstruct=True)
     torch.testing.assert_close(run(*tensors), expected, rtol=0, atol=5e-3)
     compare(benchmark, f"conv {side}x{side}, {form} torch", kind, device, lambda: run(*tensors))
@@ -93,7 +92,7 @@ def test_forward(benchmark, device, side, form, kind):
 def test_forward_and_backward(benchmark, device, side, form, kind):
     images, *parameters = arguments(side, device)
     parameters = [tensor.requires_grad_() for tensor in parameters]
-    run = contender(kind, form, device)
+    run = contender(kind, form)
 
     def step():
         return torch.autograd.grad(run(images, *parameters).square().mean(), parameters)

@@ -17,11 +17,10 @@ SETTINGS = [DEFAULT, (0, 2), (0, 8), (1, 4), (2, 4), (3, 4), (4, 4), (8, 4), (1,
 codes = cache(sparse_codes)
 
 
+@pytest.mark.gpu
 @pytest.mark.parametrize(("blocks", "warps"), SETTINGS)
 @pytest.mark.parametrize(("job", "batch"), [("decode", 1), ("decode", 100_000), ("train", 1000)])
 def test_launch(benchmark, monkeypatch, device, job, batch, blocks, warps):
-    if device.type != "cuda":
-        pytest.skip("these settings are CUDA's")
     model, x = fitted("adaptive", device), codes(batch).to(device)
     b = x @ model.D.T
 

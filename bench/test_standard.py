@@ -12,11 +12,11 @@ from bench.measure import compare
 from bench.problems import FAMILIES, fitted, nmse_db, sparse_codes
 
 each_family = pytest.mark.parametrize("family", FAMILIES)
-each_kind = pytest.mark.parametrize("kind", ["ours", "eager", "compiled"])
+each_kind = pytest.mark.parametrize("kind", ["ours", "replayed", "eager", "compiled"])
 
 
 @each_kind
-@pytest.mark.parametrize("batch", [1, 32, 1000])
+@pytest.mark.parametrize("batch", [1, 32, 1000, pytest.param(100_000, marks=pytest.mark.gpu)])
 @each_family
 @torch.no_grad()
 def test_decoding(benchmark, device, family, batch, kind):
@@ -32,17 +32,18 @@ def test_decoding(benchmark, device, family, batch, kind):
 
 
 @each_kind
+@pytest.mark.parametrize("batch", [64, pytest.param(1000, marks=pytest.mark.gpu)])
 @each_family
-def test_forward_and_backward(benchmark, device, family, kind):
+def test_forward_and_backward(benchmark, device, family, batch, kind):
     model = fitted(family, device)
     decoder = as_baseline(model, kind)
-    x = sparse_codes(64).to(device)
+    x = sparse_codes(batch).to(device)
     b, scalars = x @ model.D.T, list(decoder.parameters())
 
     def step():
         return torch.autograd.grad(decoder(b), scalars, x, materialize_grads=True)
 
-    compare(benchmark, f"{family} forward and backward, batch 64", kind, device, step)
+    compare(benchmark, f"{family} forward and backward, batch {batch}", kind, device, step)
     assert all(gradient.isfinite().all() for gradient in step())
 
 
