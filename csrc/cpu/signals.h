@@ -54,25 +54,14 @@ int64_t tile_signals(const Stack<T>& p, int threads) {
   return lesser(p.batch, greater(least, ceil_div(p.batch, tiles)));
 }
 
-// For a small dictionary, each signal's exponentials would take a fifth of its time.
-template <class T>
-void exponentiate(Stack<T>& p, const Target& target) {
-  T *gamma = allocate<T>(target, 3 * p.layers), *theta = gamma + p.layers,
-    *slope = theta + p.layers;
-  for (int64_t k = 0; k < p.layers; ++k) {
-    const LayerSettings<T> settings(p, k);
-    gamma[k] = settings.gamma, theta[k] = settings.theta, slope[k] = settings.slope;
-  }
-  p.gamma = gamma, p.theta = theta, p.slope = p.slope ? slope : nullptr;
-  p.flags |= kExponentiated;
-}
-
 template <template <class> class Job, class T>
-void execute(Job<T> job, const Target& target) {
-  Stack<T>& p = job.stack;
+void execute(const Job<T>& job, const Target& target) {
+  const Stack<T>& p = job.stack;
   check_values(p);
   if (p.batch == 0) return;
-  if (p.flags & kLogarithmic && p.batch > 1) exponentiate(p, target);
+  LayerSettings<T> table[Schedule<T>::kMostKept];
+  const Schedule<T> schedule{p, table};
+  for (int k = 0; k < schedule.kept(p); ++k) schedule.fill(k);
   const int64_t tile = tile_signals(p, target.threads), tiles = ceil_div(p.batch, tile);
   const int64_t stride = Rows<T>::stride(p.atoms), tile_rows = p.weights ? tile : 0;
   const int64_t share = (tile_rows + Needs<Job<T>>::kRows) * stride + Needs<Job<T>>::history(p);
@@ -91,7 +80,7 @@ void execute(Job<T> job, const Target& target) {
     CoreTeam<T> team;
     for (int64_t i = 0; i < count; ++i) {
       const T* correlation = p.weights ? products + i * stride : p.signals + (first + i) * p.atoms;
-      process(job, team, first + i, correlation, scratch, history);
+      process(job, schedule, team, first + i, correlation, scratch, history);
     }
   });
 }

@@ -28,6 +28,7 @@ struct CoreTeam {
   using Scalar = T;
   using Lanes = Vector<T>;
   static constexpr int kStep = kLanes<T>;
+  static constexpr int kMostRanked = 4 * kStep;
 
   static constexpr bool leads() { return true; }
   static void wait() {}
@@ -58,10 +59,20 @@ struct CoreTeam {
     return count;
   }
 
-  template <class Value>
-  ALISTA_INLINE static void gather(T* out, int count, Value&& value) {
-    store(out + count / kStep * kStep, Lanes{});
-    for (int j = 0; j < count; ++j) out[j] = value(j);
+  // Likewise, with `value` of each entry, and then zeros up to a whole vector.
+  template <class Test, class Value>
+  ALISTA_INLINE static int gather(int width, List<T> list, Test&& test, Value&& value) {
+    const int count = find(width, list.indices, test);
+    store(list.values + count / kStep * kStep, Lanes{});
+    for (int j = 0; j < count; ++j) list.values[j] = value(list.indices[j]);
+    return count;
+  }
+
+  // How many of the gathered values are at least each lane's level.
+  ALISTA_INLINE static Bits<Lanes> count_at_least(const T* values, int count, Lanes levels) {
+    Bits<Lanes> found{};
+    for (int j = 0; j < count; ++j) found -= values[j] >= levels;
+    return found;
   }
 
   ALISTA_INLINE static int count_above(const T* values, int count, T level) {
@@ -85,8 +96,11 @@ struct CoreTeam {
     }
   }
 
-  // out = from - sum of x[i] matrix[i, :] over the listed rows. Most of the time goes here.
-  static void subtract_rows(T* out, const T* from, Matrix<T> matrix, const T* x, RowList rows) {
+  // out = from - x matrix, from the rows where x is not zero. Most of the time goes here.
+  static void subtract_rows(T* out, const T* from, const T* x, int length, Matrix<T> matrix,
+                            List<T> list, bool reversed) {
+    const int count = find(length, list.indices, [&](int i) { return load(x + i) != 0; });
+    const RowList rows{list.indices, count, reversed};
     for_panels<T, kRegisters == 32 ? 16 : 14>(matrix.width, rows.reversed, [&](auto panel) {
       subtract_panel(panel, out, from, matrix, x, rows);
     });

@@ -149,16 +149,17 @@ void run_backward(const ConvBackward<T>& out, const Target& target) {
 
   T *const dz = layers.allocate_maps(), *const d_residual = layers.allocate_canvases();
   layers.paint({d_residual, p.reconstruct ? out.d_output : nullptr, -1, nullptr, nullptr, 0, true});
+  const Product<T> analysis = layers.negated_filters(Direction::kAnalysis);
+  const Product<T> synthesis = layers.weights(Direction::kSynthesis);
   const T* dz_next = p.reconstruct ? nullptr : out.d_output;
   for (int64_t k = p.layers - 1; k >= 0; --k, dz_next = dz) {
-    const Product<T> analysis = layers.negated_filters(k, Direction::kAnalysis);
     const auto find_correlation = [&](const T* x, const T* canvases, T* banks, T sign) {
       launch(correlate<T>, threads_for(correlation.shares() * correlation.groups() * kWarp), target,
              correlation, x, canvases, analysis.offsets, filter_shares);
       add({banks + k * size, 1, size, 0, sign}, filter_shares, correlation.shares());
     };
     find_correlation(maps[k], d_residual, out.d_filters, -1);
-    launch_product(analysis, d_residual,
+    launch_product(analysis.from_layer(k), d_residual,
                    ThroughThreshold<T>{layers.rules(k), maps[k], dz_next, dz, theta_shares,
                                        slope_shares, p.maps, tiles},
                    target);
@@ -166,7 +167,7 @@ void run_backward(const ConvBackward<T>& out, const Target& target) {
     add({out.d_theta + k * p.maps, p.batch, p.maps, stride, 1}, theta_shares, tiles);
     add({out.d_slope + k * p.maps, p.batch, p.maps, stride, 1}, slope_shares, tiles);
     find_correlation(dz, residuals[k], out.d_weights, 1);
-    const T* rows = layers.synthesise(layers.weights(k, Direction::kSynthesis), dz);
+    const T* rows = layers.synthesise(synthesis.from_layer(k), dz);
     layers.paint({d_residual, nullptr, 0, rows, out.d_images, 1, k == p.layers - 1});
   }
 }

@@ -105,12 +105,12 @@ class ConvLayers {
     return {p.theta + k * p.maps, p.slope + k * p.maps, p.layers * p.maps};
   }
 
-  Product<T> weights(int64_t k, Direction direction) const {
-    return prepare_product(p, direction, p.weights + k * filters_size, T(1), target);
+  Product<T> weights(Direction direction) const {
+    return prepare_product(p, direction, p.weights, T(1), target);
   }
 
-  Product<T> negated_filters(int64_t k, Direction direction) const {
-    return prepare_product(p, direction, p.filters + k * filters_size, T(-1), target);
+  Product<T> negated_filters(Direction direction) const {
+    return prepare_product(p, direction, p.filters, T(-1), target);
   }
 
   void paint(const Painting<T>& painting) const {
@@ -126,7 +126,7 @@ class ConvLayers {
 
   // `before` is ignored in the first layer, and may be the same as `after`.
   void update(int64_t k, const T* residual, const T* before, T* after) const {
-    launch_product(weights(k, Direction::kAnalysis), residual,
+    launch_product(analysis_.from_layer(k), residual,
                    UpdateMaps<T>{rules(k), k ? before : nullptr, after}, target);
   }
 
@@ -136,11 +136,13 @@ class ConvLayers {
 
   // The residual of layer k's maps. The reconstruction may be null.
   void find_residual(int64_t k, const T* maps, T* residual, T* reconstruction = nullptr) const {
-    const T* rows = synthesise(negated_filters(k, Direction::kSynthesis), maps);
+    const T* rows = synthesise(synthesis_.from_layer(k), maps);
     paint({residual, p.images, 1, rows, reconstruction, -1, true});
   }
 
  private:
+  const Product<T> analysis_ = weights(Direction::kAnalysis);
+  const Product<T> synthesis_ = negated_filters(Direction::kSynthesis);
   T* const rows_ = allocate<T>(target, p.batch* p.channels* p.filter_height* geometry.positions);
 };
 

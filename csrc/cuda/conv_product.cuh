@@ -5,7 +5,7 @@
 #pragma once
 
 #include "conv/geometry.h"
-#include "cuda/launch.cuh"
+#include "cuda/warp.cuh"
 
 namespace alista {
 namespace {
@@ -20,13 +20,6 @@ inline LaunchShape threads_for(int64_t count) {
 
 ALISTA_DEVICE int64_t thread_index() { return int64_t(blockIdx.x) * kConvThreads + threadIdx.x; }
 
-template <class T>
-ALISTA_DEVICE T sum_over_warp(T value) {
-#pragma unroll
-  for (int step = kWarp / 2; step > 0; step /= 2) value += __shfl_xor_sync(kWholeWarp, value, step);
-  return value;
-}
-
 // What a term contributes to a thread's outputs. The alignment gives it vector loads.
 template <class T>
 struct alignas(16) Coefficients {
@@ -37,13 +30,20 @@ struct alignas(16) Coefficients {
 // Whole tiles are read, so the input needs kTilePositions of slack after it.
 template <class T>
 struct Product {
-  const Coefficients<T>* coefficients;  // (groups of outputs, terms)
+  const Coefficients<T>* coefficients;  // (layers, groups of outputs, terms)
   const int64_t* offsets;               // (terms)
   int64_t outputs, terms, positions, batch, input_size;
 
   ALISTA_INLINE int64_t groups() const { return ceil_div(outputs, kOutputs); }
   ALISTA_INLINE int64_t tiles() const { return ceil_div(positions, kTilePositions); }
   ALISTA_INLINE int64_t warps() const { return batch * tiles() * groups(); }
+
+  // A launch reads the first layer that it is given.
+  Product from_layer(int64_t k) const {
+    Product later = *this;
+    later.coefficients += k * groups() * terms;
+    return later;
+  }
 };
 
 // A thread's part of one output: kPositions values, a warp apart.
@@ -92,21 +92,24 @@ __global__ void __launch_bounds__(kConvThreads)
 enum class Direction { kAnalysis, kSynthesis };
 
 template <class T>
-__global__ void pack_product(Product<T> p, Geometry geometry, Direction direction, const T* filters,
-                             T sign, T* coefficients, int64_t* offsets) {
-  const int64_t i = thread_index();
-  if (i >= p.groups() * p.terms * kOutputs) return;
+__global__ void pack_product(Product<T> p, Geometry geometry, Direction direction, Conv<T> conv,
+                             const T* filters, T sign, T* coefficients, int64_t* offsets) {
+  const int64_t size = p.groups() * p.terms * kOutputs;
+  const int64_t k = thread_index() / size, i = thread_index() % size;
+  if (k >= conv.layers) return;
+  filters += k * conv.maps * geometry.taps;
   const int64_t term = i / kOutputs % p.terms;
   const int64_t output = i / kOutputs / p.terms * kOutputs + i % kOutputs;
   const int64_t map = term / geometry.filter_width, column = term % geometry.filter_width;
   const bool analysis = direction == Direction::kAnalysis;
   const int64_t from = analysis ? output * geometry.taps + geometry.index_in_filter(term)
                                 : map * geometry.taps + output * geometry.filter_width + column;
-  coefficients[i] = output < p.outputs ? sign * filters[from] : 0;
-  if (output == 0) offsets[term] = analysis ? geometry.offset(term) : map * p.positions + column;
+  coefficients[k * size + i] = output < p.outputs ? sign * filters[from] : 0;
+  if (k == 0 && output == 0)
+    offsets[term] = analysis ? geometry.offset(term) : map * p.positions + column;
 }
 
-// Queues the packing of sign * filters, which are (M, C, h, w).
+// Queues the packing of sign * filters, which are (K, M, C, h, w).
 template <class T>
 Product<T> prepare_product(const Conv<T>& conv, Direction direction, const T* filters, T sign,
                            const Target& target) {
@@ -118,10 +121,10 @@ Product<T> prepare_product(const Conv<T>& conv, Direction direction, const T* fi
   p.positions = geometry.positions;
   p.batch = conv.batch;
   p.input_size = analysis ? geometry.canvas_size() : conv.maps * geometry.positions;
-  const int64_t count = p.groups() * p.terms * kOutputs;
+  const int64_t count = conv.layers * p.groups() * p.terms * kOutputs;
   T* const coefficients = allocate<T>(target, count);
   int64_t* const offsets = allocate<int64_t>(target, p.terms);
-  launch(pack_product<T>, threads_for(count), target, p, geometry, direction, filters, sign,
+  launch(pack_product<T>, threads_for(count), target, p, geometry, direction, conv, filters, sign,
          coefficients, offsets);
   p.coefficients = reinterpret_cast<const Coefficients<T>*>(coefficients);
   p.offsets = offsets;

@@ -15,8 +15,6 @@ namespace {
 
 // Blocks that own global memory stay resident and loop over signals, this many to a multiprocessor.
 constexpr int kResidentBlocks = 4;
-// The team's ballots and the signal's c.
-constexpr int kTeamRows = 2;
 
 template <class T>
 struct Workspace {
@@ -25,31 +23,39 @@ struct Workspace {
   int64_t share, history_size;
 };
 
+// Room for the team's ballots, which come before the scratch rows.
+template <class T>
+ALISTA_INLINE int64_t ballots_size(const Stack<T>& p) {
+  return round_up(ceil_div(p.atoms, kWarp), Pack<T>::kSize);
+}
+
 template <template <class> class Job, class T, bool kRowsShared>
 __global__ void __launch_bounds__(BlockTeam<T>::kMostThreads, 1)
     signal_kernel(const Job<T> job, const Workspace<T> workspace) {
   ALISTA_DYNAMIC_SHARED(shared);
   const Stack<T>& p = job.stack;
-  T* partials = reinterpret_cast<T*>(shared);
+  const Schedule<T> schedule{p, reinterpret_cast<LayerSettings<T>*>(shared)};
+  T* partials = reinterpret_cast<T*>(schedule.table + schedule.kept(p));
   T* history = workspace.memory + blockIdx.x * workspace.share;
-  Rows<T> scratch(
-      kRowsShared ? partials + BlockTeam<T>::kPartials : history + workspace.history_size, p.atoms);
-  BlockTeam<T> team(partials, reinterpret_cast<unsigned*>(scratch.take()));
-  T* product = scratch.take();
+  T* ballots = kRowsShared ? partials + BlockTeam<T>::kPartials : history + workspace.history_size;
+  const Rows<T> scratch(ballots + ballots_size(p), p.atoms);
+  BlockTeam<T> team(partials, reinterpret_cast<unsigned*>(ballots));
+  // Layer::begin has a barrier before anyone reads these.
+  team.each(schedule.kept(p), [&](int k) { schedule.fill(k); });
   for (int64_t signal = blockIdx.x; signal < p.batch; signal += gridDim.x) {
-    if (workspace.correlations) {
-      const T* c = workspace.correlations + signal * p.atoms;
-      team.each(p.atoms, [&](int i) { product[i] = c[i]; });
-    } else {
+    if (!workspace.correlations) {
+      T* c = Rows<T>(scratch).take();  // Where the Layer keeps it.
       const T* b = p.signals + signal * p.measurements;
       const Matrix<T> weights{p.weights, p.weight_stride, int(p.atoms)};
       if (sizeof(T) < sizeof(double) && p.flags & kWideProduct) {
-        team.template multiply<double>(product, b, p.measurements, weights);
+        team.template multiply<double>(c, b, p.measurements, weights);
       } else {
-        team.template multiply<T>(product, b, p.measurements, weights);
+        team.template multiply<T>(c, b, p.measurements, weights);
       }
     }
-    process(job, team, signal, product, scratch, history);
+    const T* c = workspace.correlations ? workspace.correlations + signal * p.atoms
+                                        : Rows<T>(scratch).take();
+    process(job, schedule, team, signal, c, scratch, history);
   }
 }
 
@@ -76,9 +82,10 @@ void execute(const Job<T>& job, const Target& target) {
     workspace.correlations = correlations;
   }
 
-  const int64_t rows_size = (kTeamRows + Needs<Job<T>>::kRows) * Rows<T>::stride(p.atoms);
-  const int64_t partials = BlockTeam<T>::kPartials;
-  const bool rows_shared = (partials + rows_size) * int64_t(sizeof(T)) <= kMaxSharedBytes;
+  const int64_t rows_size = ballots_size(p) + Needs<Job<T>>::kRows * Rows<T>::stride(p.atoms);
+  const int64_t team_bytes =
+      Schedule<T>::kept(p) * sizeof(LayerSettings<T>) + BlockTeam<T>::kPartials * sizeof(T);
+  const bool rows_shared = team_bytes + rows_size * int64_t(sizeof(T)) <= kMaxSharedBytes;
   workspace.share = workspace.history_size + (rows_shared ? 0 : rows_size);
   const int64_t blocks = lesser(p.batch, workspace.share || trial_blocks ? resident : kMaxBlocks);
   if (workspace.share) workspace.memory = allocate<T>(target, blocks * workspace.share);
@@ -86,7 +93,7 @@ void execute(const Job<T>& job, const Target& target) {
   // One thread for each 16 bytes of a row of G.
   const int64_t warps = trial_warps ? trial_warps : ceil_div(p.atoms, Pack<T>::kSize * kWarp);
   const int64_t threads = lesser<int64_t>(warps * kWarp, BlockTeam<T>::kMostThreads);
-  const int64_t shared_bytes = (partials + (rows_shared ? rows_size : 0)) * sizeof(T);
+  const int64_t shared_bytes = team_bytes + (rows_shared ? rows_size : 0) * sizeof(T);
   launch(rows_shared ? signal_kernel<Job, T, true> : signal_kernel<Job, T, false>,
          {blocks, threads, shared_bytes}, target, job, workspace);
 }

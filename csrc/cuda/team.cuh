@@ -4,19 +4,10 @@
 // entries waits for them first, and waits again before their owners may change them.
 #pragma once
 
-#include "cuda/launch.cuh"
-#include "lanes.h"
-#include "stack/views.h"
+#include "cuda/rows.cuh"
 
 namespace alista {
 namespace {
-
-// The widest load that a thread can make.
-template <class T>
-struct alignas(16) Pack {
-  static constexpr int kSize = 16 / sizeof(T);
-  T at[kSize];
-};
 
 template <class T>
 class BlockTeam {
@@ -24,6 +15,7 @@ class BlockTeam {
   using Scalar = T;
   using Lanes = T;
   static constexpr int kMostThreads = 256;
+  static constexpr int kMostRanked = 256;
   // Values of shared memory for reductions: two banks with one value for each warp.
   static constexpr int kPartials = 2 * kMostThreads / kWarp;
 
@@ -52,32 +44,25 @@ class BlockTeam {
   // Lists the entries that pass `test` in order, and returns how many there are.
   template <class Test>
   ALISTA_DEVICE int find(int width, int* indices, Test&& test) const {
-    const int words = (width + kWarp - 1) / kWarp;
-    for (int word = warp(); word < words; word += warps()) {
-      const int i = word * kWarp + lane();
-      const unsigned ballot = __ballot_sync(kWholeWarp, i < width && test(i));
-      if (lane() == 0) ballots_[word] = ballot;
-    }
-    __syncthreads();  // Every warp counts every other's ballots.
-    int count = 0;
-    for (int word = 0, mine = warp(); word < words; ++word) {
-      const unsigned ballot = ballots_[word];
-      if (word == mine) {
-        const int rank = __popc(ballot & ((1u << lane()) - 1));
-        if (ballot >> lane() & 1) indices[count + rank] = word * kWarp + lane();
-        mine += warps();
-      }
-      count += __popc(ballot);
-    }
-    __syncthreads();  // Every thread reads the list.
-    return count;
+    return enumerate(width, test, [&](int j, int i) { indices[j] = i; }, [](int) {});
   }
 
-  // `value` may read any entry that was written before the last `find`. Like any pass, this
-  // leaves each entry of `out` with its owner until the next barrier.
-  template <class Value>
-  ALISTA_DEVICE static void gather(T* out, int count, Value&& value) {
-    each(count, [&](int j) { out[j] = value(j); });
+  // Likewise, with `value` of each entry, and then zeros up to a whole run.
+  template <class Test, class Value>
+  ALISTA_DEVICE int gather(int width, List<T> list, Test&& test, Value&& value) const {
+    return enumerate(
+        width, test, [&](int j, int i) { list.indices[j] = i, list.values[j] = value(i); },
+        [&](int j) { list.indices[j] = 0, list.values[j] = 0; });
+  }
+
+  // How many of the gathered values are at least `level`, which is positive.
+  ALISTA_DEVICE static int count_at_least(const T* values, int count, T level) {
+    int found = 0;
+    ALISTA_UNROLL_BY(4) for (int j = 0; j < count; j += kRun) {
+      const Run<T> run = *reinterpret_cast<const Run<T>*>(values + j);
+      ALISTA_UNROLL for (int v = 0; v < kRun; ++v) found += run.at[v] >= level;
+    }
+    return found;
   }
 
   // Each warp counts for itself, so that a search can repeat this without a barrier.
@@ -102,96 +87,73 @@ class BlockTeam {
     __syncthreads();  // So have its sums.
   }
 
-  // out = from - sum of x[i] matrix[i, :] over the rows that `find` has just listed.
-  ALISTA_DEVICE static void subtract_rows(T* out, const T* from, Matrix<T> matrix, const T* x,
-                                          RowList rows) {
-    combine_rows<T>(
-        out, from, matrix, rows.count, [&](int j) { return rows[j]; },
-        [&](int row) { return -x[row]; });
+  // out = from - x matrix, from the rows where x is not zero.
+  ALISTA_DEVICE void subtract_rows(T* out, const T* from, const T* x, int length, Matrix<T> matrix,
+                                   List<T> list, bool reversed) const {
+    const int count =
+        gather(length, list, [&](int i) { return x[i] != 0; }, [&](int i) { return x[i]; });
+    const WeightedRows<T> rows{reinterpret_cast<const Run<int>*>(list.indices),
+                               reinterpret_cast<const Run<T>*>(list.values),
+                               (count + kRun - 1) / kRun, reversed};
+    ALISTA_KEEP_ROLLED for (int first = warp() * kWarp; first < matrix.width; first += blockDim.x) {
+      const T total = sum_columns(matrix, first, rows);
+      if (const int i = first + lane(); i < matrix.width) out[i] = from[i] - total;
+    }
   }
 
-  // out = b matrix, summed in Sum. Nobody may still be reading `out`.
+  // out = b matrix, summed in order in Sum.
   template <class Sum>
   ALISTA_DEVICE static void multiply(T* out, const T* b, int count, Matrix<T> matrix) {
-    combine_rows<Sum>(
-        out, nullptr, matrix, count, [](int j) { return j; }, [&](int row) { return b[row]; });
+    each(matrix.width, [&](int i) {
+      Sum total = 0;
+      ALISTA_UNROLL_BY(32) for (int j = 0; j < count; ++j) {
+        total = multiply_add(Sum(b[j]), Sum(matrix.row(j)[i]), total);
+      }
+      out[i] = total;
+    });
   }
 
   // out[i] = matrix[i, :] . vector for the rows that `find` has just listed, and 0 for the others.
   ALISTA_DEVICE static void dot_rows(T* out, Matrix<T> matrix, const T* vector, RowList rows) {
     each(matrix.width, [&](int i) { out[i] = 0; });
-    __syncthreads();  // A warp writes its row's entry, whoever owns it.
-    const int packed = is_aligned(matrix) ? matrix.width / kPack * kPack : 0;
-    for (int j = warp(); j < rows.count; j += warps()) {
-      const T* row = matrix.row(rows[j]);
-      T total = 0;
-      ALISTA_UNROLL_BY(4) for (int i = lane() * kPack; i < packed; i += kWarp * kPack) {
-        const Pack<T> a = load_pack(row + i), b = load_pack(vector + i);
-        ALISTA_UNROLL for (int v = 0; v < kPack; ++v) total = multiply_add(a.at[v], b.at[v], total);
-      }
-      ALISTA_KEEP_ROLLED for (int i = packed + lane(); i < matrix.width; i += kWarp) {
-        total = multiply_add(row[i], vector[i], total);
-      }
-      total = reduce_warp(total, Add{});
-      if (lane() == 0) out[rows[j]] = total;
+    __syncthreads();  // A warp writes its rows' entries, whoever owns them.
+    constexpr int kAtOnce = kWarp / kLanesPerRow;
+    for (int first = warp() * kAtOnce; first < rows.count; first += warps() * kAtOnce) {
+      const int j = first + lane() / kLanesPerRow, row = j < rows.count ? rows[j] : -1;
+      const T total = dot_row(matrix, row, vector);
+      if (row >= 0 && lane() % kLanesPerRow == 0) out[row] = total;
     }
     __syncthreads();  // The owners read them.
   }
 
  private:
-  static constexpr int kPack = Pack<T>::kSize;
-  struct Add {
-    ALISTA_DEVICE T operator()(T a, T b) const { return a + b; }
-  };
+  static constexpr int kMostWarps = kMostThreads / kWarp;
 
-  ALISTA_DEVICE static int lane() { return threadIdx.x % kWarp; }
-  ALISTA_DEVICE static int warp() { return threadIdx.x / kWarp; }
-  ALISTA_DEVICE static int warps() { return blockDim.x / kWarp; }
-
-  ALISTA_DEVICE static Pack<T> load_pack(const T* from) {
-    return *reinterpret_cast<const Pack<T>*>(from);
-  }
-  ALISTA_DEVICE static bool is_aligned(Matrix<T> matrix) {
-    return reinterpret_cast<uintptr_t>(matrix.data) % sizeof(Pack<T>) == 0 &&
-           matrix.stride % kPack == 0;
-  }
-
-  // A thread sums 16 bytes of columns in registers, with eight rows' loads in flight.
-  template <class Sum, class RowOf, class FactorOf>
-  ALISTA_DEVICE static void combine_rows(T* out, const T* from, Matrix<T> matrix, int count,
-                                         RowOf row_of, FactorOf factor_of) {
-    const int packs = is_aligned(matrix) ? matrix.width / kPack : 0;
-    each(packs, [&](int pack) {
-      const int column = pack * kPack;
-      Sum sums[kPack];
-      ALISTA_UNROLL for (int v = 0; v < kPack; ++v) sums[v] = from ? from[column + v] : 0;
-      ALISTA_UNROLL_BY(8) for (int j = 0; j < count; ++j) {
-        const Pack<T> values = load_pack(matrix.row(row_of(j)) + column);
-        const Sum factor = factor_of(row_of(j));
-        ALISTA_UNROLL for (int v = 0; v < kPack; ++v) {
-          sums[v] = multiply_add(factor, Sum(values.at[v]), sums[v]);
-        }
-      }
-      ALISTA_UNROLL for (int v = 0; v < kPack; ++v) out[column + v] = sums[v];
-    });
-    each(matrix.width - packs * kPack, [&](int rest) {
-      const int column = packs * kPack + rest;
-      Sum total = from ? from[column] : 0;
-      ALISTA_UNROLL_BY(8) for (int j = 0; j < count; ++j) {
-        total = multiply_add(Sum(factor_of(row_of(j))), Sum(matrix.row(row_of(j))[column]), total);
-      }
-      out[column] = total;
-    });
-    __syncthreads();  // A thread's columns here are not the entries that it owns.
-  }
-
-  // Every lane gets the same bits, since each pair combines the same two values.
-  template <class Combine>
-  ALISTA_DEVICE static T reduce_warp(T v, Combine combine) {
-    ALISTA_UNROLL for (int distance = kWarp / 2; distance > 0; distance /= 2) {
-      v = combine(v, __shfl_xor_sync(kWholeWarp, v, distance));
+  // Has the owner of the j-th entry i that passes `test` call keep(j, i).
+  template <class Test, class Keep, class Pad>
+  ALISTA_DEVICE int enumerate(int width, Test&& test, Keep keep, Pad pad) const {
+    const int words = (width + kWarp - 1) / kWarp;
+    ALISTA_KEEP_ROLLED for (int word = warp(); word < words; word += warps()) {
+      const int i = word * kWarp + lane();
+      const unsigned ballot = __ballot_sync(kWholeWarp, i < width && test(i));
+      if (lane() == 0) ballots_[word] = ballot;
     }
-    return v;
+    __syncthreads();  // Every warp counts every other's ballots.
+    int count = 0;
+    ALISTA_KEEP_ROLLED for (int first = 0; first < words; first += warps()) {
+      const bool counted = lane() < warps() && first + lane() < words;
+      const int passed = counted ? __popc(ballots_[first + lane()]) : 0;
+      // One sum gives both the count of all these words and that of the earlier warps' alone.
+      const int sums = sum_over_warp(passed << 16 | (lane() < warp() ? passed : 0));
+      const int word = first + warp();
+      const unsigned ballot = word < words ? ballots_[word] : 0;
+      const int rank = (sums & 0xffff) + __popc(ballot & ((1u << lane()) - 1));
+      if (ballot >> lane() & 1) keep(count + rank, word * kWarp + lane());
+      count += sums >> 16;
+    }
+    if (threadIdx.x < kRun) pad(count + threadIdx.x);
+    __syncthreads();  // Every thread reads the list.
+    return count;
   }
 
   // The banks alternate, so the barrier of one reduction also ends all reads of the one before.
@@ -199,11 +161,17 @@ class BlockTeam {
   ALISTA_DEVICE T reduce(T v, Combine combine) {
     T* bank = partials_ + bank_;
     bank_ = kPartials / 2 - bank_;
-    v = reduce_warp(v, combine);
+    v = reduce_lanes(v, combine);
     if (lane() == 0) bank[warp()] = v;
     __syncthreads();
-    v = bank[0];
-    ALISTA_KEEP_ROLLED for (int other = 1; other < warps(); ++other) v = combine(v, bank[other]);
+    struct alignas(16) Bank {
+      T of[kMostWarps];
+    };
+    const Bank all = *reinterpret_cast<const Bank*>(bank);
+    v = all.of[0];
+    ALISTA_UNROLL for (int other = 1; other < kMostWarps; ++other) {
+      if (other < warps()) v = combine(v, all.of[other]);
+    }
     return v;
   }
 

@@ -74,8 +74,8 @@ struct LayerGradient {
   }
 
   // Turns the gradients of layer k's outputs into those of its inputs.
-  ALISTA_DEVICE void retreat(int64_t k, const LayerRows<T>& rows, Levels<T> levels) {
-    const LayerSettings<T> s(p, k);
+  ALISTA_DEVICE void retreat(int64_t k, const LayerSettings<T>& s, const LayerRows<T>& rows,
+                             Levels<T> levels) {
     const auto d = through_threshold(k, s, rows.z, levels);
     const T weight = layer.given_weight * layer.rescale;
     d_weight += d.theta * s.theta * levels.rms;
@@ -176,10 +176,11 @@ struct LayerGradient {
       first = second = work;
     }
     const T floor = whole ? -1 : 0;
-    const int count = team.find(atoms, layer.indices, [&](int i) {
+    const int count = team.find(atoms, layer.list.indices, [&](int i) {
       return magnitude(team.get(first + i)) + magnitude(team.get(second + i)) != floor;
     });
-    team.dot_rows(work, {p.gram, p.gram_stride, atoms}, du, {layer.indices, count, k % 2 == 0});
+    team.dot_rows(work, {p.gram, p.gram_stride, atoms}, du,
+                  {layer.list.indices, count, k % 2 == 0});
   }
 
   // Replaces dz with the gradient of x, and d_previous likewise. Returns beta's gradient.
@@ -204,20 +205,20 @@ struct LayerGradient {
 };
 
 template <class Team, class T>
-ALISTA_DEVICE void process(const StackBackward<T>& job, Team& team, int64_t signal,
-                           const T* correlation, Rows<T> scratch, T* memory) {
+ALISTA_DEVICE void process(const StackBackward<T>& job, Schedule<T> schedule, Team& team,
+                           int64_t signal, const T* correlation, Rows<T> scratch, T* memory) {
   const Stack<T>& p = job.stack;
   const History<T> history(memory, p);
   Layer<Team> layer(p, team, scratch);
   layer.begin(signal, correlation, history.x(0), history.x(-1));
   for (int64_t k = 0; k < p.layers; ++k) {
-    const Levels<T> levels = layer.advance({p, k}, history.rows(k), k % 2);
+    const Levels<T> levels = layer.advance(schedule[k], history.rows(k), k % 2);
     if (team.leads()) history.levels(k) = levels;
   }
   team.wait();  // Everyone reads the levels that the leader wrote.
   LayerGradient<Team> gradient(job, layer, signal, scratch);
   for (int64_t k = p.layers - 1; k >= 0; --k)
-    gradient.retreat(k, history.rows(k), history.levels(k));
+    gradient.retreat(k, schedule[k], history.rows(k), history.levels(k));
   gradient.finish();
 }
 

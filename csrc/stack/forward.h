@@ -13,14 +13,14 @@ struct Needs<StackForward<T>> {
 };
 
 template <class Team, class T>
-ALISTA_DEVICE void process(const StackForward<T>& job, Team& team, int64_t signal,
-                           const T* correlation, Rows<T> scratch, T* /*history*/) {
+ALISTA_DEVICE void process(const StackForward<T>& job, Schedule<T> schedule, Team& team,
+                           int64_t signal, const T* correlation, Rows<T> scratch, T* /*history*/) {
   Layer<Team> layer(job.stack, team, scratch);
   T *x = scratch.take(), *previous = scratch.take(), *u = scratch.take(), *z = scratch.take();
   layer.begin(signal, correlation, x, previous);
   for (int64_t k = 0; k < job.stack.layers; ++k) {
     T* next = previous;
-    layer.advance({job.stack, k}, {x, previous, u, z, next}, k % 2);
+    layer.advance(schedule[k], {x, previous, u, z, next}, k % 2);
     previous = x;
     x = next;
   }

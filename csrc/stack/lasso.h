@@ -78,7 +78,7 @@ class LassoSolver {
   ALISTA_DEVICE bool begin(int64_t signal, const T* correlation) {
     layer_.begin(signal, correlation, now_.x, last_.x);
     layer_.fetch(penalty_, job_.penalty, signal);
-    correlate(now_, false);
+    layer_.correlate(now_.u, now_.x, false);
     V squares{};
     each([&](int i) {
       const V c = at(layer_.c, i);
@@ -107,7 +107,7 @@ class LassoSolver {
       team_.put(next_.x + i, ahead(now_.x, last_.x, i) + gamma * ahead(now_.u, last_.u, i));
     });
     shrink(next_.x);
-    correlate(next_, reversed);
+    layer_.correlate(next_.u, next_.x, reversed);
 
     V moves{}, bends{}, gains{}, sizes{};
     each([&](int i) {
@@ -195,13 +195,6 @@ class LassoSolver {
     each([&](int i) { team_.put(to + i, greater(V{}, at(from, i))); });
   }
 
-  ALISTA_DEVICE void correlate(Point point, bool reversed) {
-    const int atoms = layer_.atoms;
-    const int count = team_.find(atoms, layer_.indices, [&](int i) { return at(point.x, i) != 0; });
-    team_.subtract_rows(point.u, layer_.c, {p_.gram, p_.gram_stride, atoms}, point.x,
-                        {layer_.indices, count, reversed});
-  }
-
   template <class Body>
   ALISTA_DEVICE void each(Body&& body) const {
     team_.each(layer_.atoms, body);
@@ -218,8 +211,8 @@ class LassoSolver {
 };
 
 template <class Team, class T>
-ALISTA_DEVICE void process(const Lasso<T>& job, Team& team, int64_t signal, const T* correlation,
-                           Rows<T> scratch, T* /*history*/) {
+ALISTA_DEVICE void process(const Lasso<T>& job, Schedule<T>, Team& team, int64_t signal,
+                           const T* correlation, Rows<T> scratch, T* /*history*/) {
   LassoSolver<Team>(job, team, scratch).solve(signal, correlation);
 }
 

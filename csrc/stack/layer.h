@@ -8,7 +8,8 @@
 #pragma once
 
 #include "shrink.h"
-#include "stack/params.h"
+#include "stack/schedule.h"
+#include "stack/views.h"
 
 namespace alista {
 namespace {
@@ -35,28 +36,6 @@ class Rows {
 template <class Job>
 struct Needs;
 
-template <class T>
-struct LayerSettings {
-  T gamma, theta, beta, slope;
-  int64_t support;
-  const T* atom_weight;
-
-  ALISTA_INLINE LayerSettings(const Stack<T>& p, int64_t k) {
-    const bool logarithmic = (p.flags & (kLogarithmic | kExponentiated)) == kLogarithmic;
-    gamma = logarithmic ? exponential(p.gamma[k]) : p.gamma[k];
-    theta = !p.theta ? 1 : logarithmic ? exponential(p.theta[k]) : p.theta[k];
-    slope = !p.slope ? 1 : logarithmic ? 1 + exponential(p.slope[k]) : p.slope[k];
-    beta = p.beta ? p.beta[k] : 0;
-    support = p.support ? p.support[k] : 0;
-    atom_weight = p.atom_weight ? p.atom_weight + k * p.atom_weight_stride : nullptr;
-    // A GPU cannot raise an error without stalling its stream, so it answers with NaN.
-    if (!(theta >= 0 && slope >= 1) || support < 0 || support > p.atoms / p.group) {
-      gamma = not_a_number<T>();
-      support = 0;
-    }
-  }
-};
-
 // What a layer's threshold took from the signal.
 template <class T>
 struct Levels {
@@ -81,8 +60,8 @@ struct Layer {
   const Stack<T>& p;
   Team& team;
   const int atoms, group;
-  T *const c, *const norms, *const candidates;
-  int* const indices;
+  T *const c, *const norms;
+  const List<T> list;
   T unit;                   // the signal's largest value: squares are taken in this unit
   T given_weight, rescale;  // the two factors of the signal's thresholds
   bool rescaled;
@@ -94,8 +73,7 @@ struct Layer {
         group(p.group),
         c(scratch.take()),
         norms(scratch.take()),
-        candidates(scratch.take()),
-        indices(reinterpret_cast<int*>(scratch.take())) {}
+        list{scratch.take(), reinterpret_cast<int*>(scratch.take())} {}
 
   // Copies a signal's row of a (B, M) array into scratch. Null stands for zeros.
   ALISTA_DEVICE void fetch(T* row, const T* array, int64_t signal) const {
@@ -172,9 +150,7 @@ struct Layer {
         team.each(atoms, [&](int i) { team.put(rows.z + i, extrapolated(i)); });
         point = rows.z;
       }
-      const int count = team.find(atoms, indices, [&](int i) { return team.get(point + i) != 0; });
-      team.subtract_rows(rows.u, c, {p.gram, p.gram_stride, atoms}, point,
-                         {indices, count, reversed});
+      correlate(rows.u, point, reversed);
     } else {
       team.each(atoms, [&](int i) { team.put(rows.u + i, team.get(c + i)); });
     }
@@ -187,6 +163,11 @@ struct Layer {
     if (p.flags & kAdaptive) return rms_of(update);
     team.each(atoms, update);
     return 1;
+  }
+
+  // u = c - x G
+  ALISTA_DEVICE void correlate(T* u, const T* x, bool reversed) const {
+    team.subtract_rows(u, c, x, atoms, {p.gram, p.gram_stride, atoms}, list, reversed);
   }
 
   // How many numbers a row holds.
@@ -233,15 +214,22 @@ struct Layer {
 
   // Only magnitudes above `floor` can survive, so the search is among those few.
   ALISTA_DEVICE T select(const T* row, T floor, int keep) const {
-    const int count =
-        team.find(atoms, indices, [&](int i) { return magnitude(team.get(row + i)) > floor; });
+    const int count = team.gather(
+        atoms, list, [&](int i) { return magnitude(team.get(row + i)) > floor; },
+        [&](int i) { return magnitude(row[i]); });
     if (count <= keep) return 0;
-    team.gather(candidates, count, [&](int j) { return magnitude(row[indices[j]]); });
+    const T* const sizes = list.values;
     V peak{};
-    team.each(count, [&](int j) { peak = greater(peak, team.get(candidates + j)); });
-    const T largest = team.max(peak);  // Its barrier also lets everyone read all the candidates.
-    return selection_cutoff(floor, largest, keep,
-                            [&](T level) { return team.count_above(candidates, count, level); });
+    if (count <= Team::kMostRanked) {  // Comparing all pairs is then faster than a search.
+      team.each(count, [&](int j) {
+        const V size = team.get(sizes + j);
+        peak = greater(peak, team.count_at_least(sizes, count, size) > keep ? size : V{});
+      });
+      return team.max(peak);
+    }
+    team.each(count, [&](int j) { peak = greater(peak, team.get(sizes + j)); });
+    return selection_cutoff(floor, team.max(peak), keep,
+                            [&](T level) { return team.count_above(sizes, count, level); });
   }
 };
 

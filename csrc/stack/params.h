@@ -19,10 +19,9 @@ enum StackFlag : int64_t {
   kAdaptive = 1,
   kNonnegative = 2,
   kLookahead = 4,
-  kLogarithmic = 8,     // gamma, theta and slope - 1 are given as logarithms
-  kComplex = 16,        // pairs of entries are one number, which rms counts once
-  kWideProduct = 32,    // b W is accumulated in double
-  kExponentiated = 64,  // with kLogarithmic: a launcher has taken the exponentials already
+  kLogarithmic = 8,   // gamma, theta and slope - 1 are given as logarithms
+  kComplex = 16,      // pairs of entries are one number, which rms counts once
+  kWideProduct = 32,  // b W is accumulated in double
 };
 
 template <class T>

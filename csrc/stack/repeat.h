@@ -21,8 +21,8 @@ struct Needs<Repeat<T>> {
 };
 
 template <class Team, class T>
-ALISTA_DEVICE void process(const Repeat<T>& job, Team& team, int64_t signal, const T* correlation,
-                           Rows<T> scratch, T* history) {
+ALISTA_DEVICE void process(const Repeat<T>& job, Schedule<T> schedule, Team& team, int64_t signal,
+                           const T* correlation, Rows<T> scratch, T* history) {
   using V = typename Team::Lanes;
   const Stack<T>& p = job.stack;
   Layer<Team> layer(p, team, scratch);
@@ -54,18 +54,18 @@ ALISTA_DEVICE void process(const Repeat<T>& job, Team& team, int64_t signal, con
   int kept_at = 0;
   for (int k = 0;; ++k) {
     T* next = previous;
-    layer.advance({p, lesser<int64_t>(k, p.layers - 1)}, {x, previous, u, z, next}, k % 2);
+    layer.advance(schedule[lesser<int64_t>(k, p.layers - 1)], {x, previous, u, z, next}, k % 2);
     previous = x;
     x = next;
     const int repeats = k + 1 - p.layers;
     if (repeats < 0) continue;
 
     const auto larger_than = [&](T level) {
-      return team.find(layer.atoms, layer.indices,
+      return team.find(layer.atoms, layer.list.indices,
                        [&](int i) { return (magnitude(team.get(x + i)) <= level) == 0; });
     };
-    team.subtract_rows(r, b, {job.atoms, measurements, measurements}, x,
-                       {layer.indices, larger_than(0), false});
+    team.subtract_rows(r, b, x, layer.atoms, {job.atoms, measurements, measurements}, layer.list,
+                       false);
     const T misfit = norm(measurements, [&](int i) { return team.get(r + i); });
     const T moved =
         norm(layer.atoms, [&](int i) { return team.get(x + i) - team.get(previous + i); });

@@ -15,6 +15,13 @@ struct Matrix {
   ALISTA_INLINE const T* row(int index) const { return data + index * stride; }
 };
 
+// Two scratch rows in which a Team lists some entries of another.
+template <class T>
+struct List {
+  T* values;
+  int* indices;
+};
+
 struct RowList {
   const int* indices;
   int count;
