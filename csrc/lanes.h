@@ -1,4 +1,4 @@
-// Arithmetic that reads the same on a number (a CUDA thread) and on a SIMD vector (a CPU core).
+// Arithmetic that reads the same on a number, a CPU's SIMD vector and a CUDA thread's Pack.
 #pragma once
 
 #include <cfloat>
@@ -23,6 +23,12 @@ ALISTA_INLINE To reinterpret(From from) {
   To to;
   memcpy(&to, &from, sizeof to);
   return to;
+}
+
+// `?:`, which a CUDA thread's Pack cannot overload.
+template <class Test, class V>
+ALISTA_INLINE V where(Test test, V yes, V no) {
+  return test ? yes : no;
 }
 
 // Subtracting zero changes no value, not even -0, so the compiler leaves only the broadcast.

@@ -25,29 +25,29 @@ template <class V>
 struct Shrink {
   V theta, slope, cutoff;
 
-  ALISTA_INLINE V of_magnitude(V m) const { return m <= theta ? V{} : survivor(m); }
+  ALISTA_INLINE V of_magnitude(V m) const { return where(m <= theta, V{}, survivor(m)); }
 
   ALISTA_INLINE V of_signed(V z) const {
     const V m = magnitude(z);
-    return m <= theta ? V{} : with_sign(survivor(m), z);
+    return where(m <= theta, V{}, with_sign(survivor(m), z));
   }
 
   ALISTA_INLINE ShrinkGradient<V> magnitude_gradient(V m, V gradient) const {
-    const V alive = m <= theta ? V{} : gradient;
-    const V on_ramp = spared(m) ? V{} : alive;
-    return {spared(m) ? alive : slope * alive, -slope * on_ramp, (m - theta) * on_ramp};
+    const V alive = where(m <= theta, V{}, gradient);
+    const V on_ramp = where(spared(m), V{}, alive);
+    return {where(spared(m), alive, slope * alive), -slope * on_ramp, (m - theta) * on_ramp};
   }
 
   ALISTA_INLINE ShrinkGradient<V> signed_gradient(V z, V gradient) const {
-    const auto d = magnitude_gradient(magnitude(z), z < 0 ? -gradient : gradient);
-    return {z < 0 ? -d.input : d.input, d.theta, d.slope};
+    const auto d = magnitude_gradient(magnitude(z), where(z < 0, -gradient, gradient));
+    return {where(z < 0, -d.input, d.input), d.theta, d.slope};
   }
 
  private:
   ALISTA_INLINE V ramp(V m) const { return slope * (m - theta); }
   // A tie counts as the ramp, so a soft threshold of zero still has a gradient.
   ALISTA_INLINE auto spared(V m) const { return (m > cutoff) | (ramp(m) > m); }
-  ALISTA_INLINE V survivor(V m) const { return m > cutoff ? m : lesser(m, ramp(m)); }
+  ALISTA_INLINE V survivor(V m) const { return where(m > cutoff, m, lesser(m, ramp(m))); }
 };
 
 // Support selection's cutoff: a value that exactly the magnitudes strictly above the

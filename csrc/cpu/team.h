@@ -52,27 +52,32 @@ struct CoreTeam {
 
   // Lists the entries that pass `test` in order, and returns how many there are.
   template <class Test>
-  ALISTA_INLINE static int find(int width, int* indices, Test&& test) {
+  ALISTA_INLINE static int find(int width, List<T> list, Test&& test) {
+    int* const indices = list.indices;
     int count = 0;
     each(width, [&](int i) { count += append_positions(indices + count, to_bits(test(i)), i); });
     while (count > 0 && indices[count - 1] >= width) --count;  // A NaN reaches the padding too.
     return count;
   }
 
-  // Likewise, with `value` of each entry, and then zeros up to a whole vector.
-  template <class Test, class Value>
-  ALISTA_INLINE static int gather(int width, List<T> list, Test&& test, Value&& value) {
-    const int count = find(width, list.indices, test);
+  // Lists the magnitudes that exceed `floor`, and returns how many there are.
+  ALISTA_INLINE static int gather_above(const T* row, int width, T floor, List<T> list) {
+    const int count = find(width, list, [&](int i) { return magnitude(load(row + i)) > floor; });
     store(list.values + count / kStep * kStep, Lanes{});
-    for (int j = 0; j < count; ++j) list.values[j] = value(list.indices[j]);
+    for (int j = 0; j < count; ++j) list.values[j] = magnitude(row[list.indices[j]]);
     return count;
   }
 
-  // How many of the gathered values are at least each lane's level.
-  ALISTA_INLINE static Bits<Lanes> count_at_least(const T* values, int count, Lanes levels) {
-    Bits<Lanes> found{};
-    for (int j = 0; j < count; ++j) found -= values[j] >= levels;
-    return found;
+  // The gathered value that has `rank` others before it in descending order.
+  ALISTA_INLINE static T value_of_rank(const T* values, int count, int rank) {
+    Lanes best{};
+    each(count, [&](int first) {
+      const Lanes mine = load(values + first);
+      Bits<Lanes> at_least{};
+      for (int j = 0; j < count; ++j) at_least -= values[j] >= mine;
+      best = greater(best, where(at_least > rank, mine, Lanes{}));
+    });
+    return max(best);
   }
 
   ALISTA_INLINE static int count_above(const T* values, int count, T level) {
@@ -99,7 +104,7 @@ struct CoreTeam {
   // out = from - x matrix, from the rows where x is not zero. Most of the time goes here.
   static void subtract_rows(T* out, const T* from, const T* x, int length, Matrix<T> matrix,
                             List<T> list, bool reversed) {
-    const int count = find(length, list.indices, [&](int i) { return load(x + i) != 0; });
+    const int count = find(length, list, [&](int i) { return load(x + i) != 0; });
     const RowList rows{list.indices, count, reversed};
     for_panels<T, kRegisters == 32 ? 16 : 14>(matrix.width, rows.reversed, [&](auto panel) {
       subtract_panel(panel, out, from, matrix, x, rows);

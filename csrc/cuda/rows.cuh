@@ -1,134 +1,125 @@
-// The products of a matrix's listed rows, which take most of a GPU's time.
-//
-// Eight lanes that load 16 bytes each cover one cache line, so a warp reads several rows at once.
-// Nothing here waits for other warps.
+// The products with a matrix's rows, which take most of a GPU's time. Nothing here has a barrier.
 #pragma once
 
 #include <climits>
 
+#include "cuda/pack.cuh"
 #include "cuda/warp.cuh"
-#include "lanes.h"
 #include "stack/views.h"
 
 namespace alista {
 namespace {
 
-// The widest load that a thread can make.
-template <class T>
-struct alignas(16) Pack {
-  static constexpr int kSize = 16 / sizeof(T);
-  T at[kSize];
-};
-
 // Neighbouring entries of a list, which a thread loads together.
-constexpr int kRun = 4, kRunsInFlight = 2;
+constexpr int kRun = 4, kRunsInFlight = 4;
 template <class T>
 struct alignas(16) Run {
   T at[kRun];
 };
 
+template <class T>
+ALISTA_DEVICE Run<T> load_run(const T* from) {
+  return *reinterpret_cast<const Run<T>*>(from);
+}
+
 // How many columns of each row can be loaded as packs, at offsets that one instruction computes.
 template <class T>
 ALISTA_DEVICE int packed_width(Matrix<T> matrix) {
   constexpr int kSize = Pack<T>::kSize;
-  const bool aligned = reinterpret_cast<uintptr_t>(matrix.data) % sizeof(Pack<T>) == 0 &&
-                       matrix.stride % kSize == 0 && matrix.stride < INT_MAX / int(sizeof(T));
-  return aligned ? matrix.width / kSize * kSize : 0;
+  const bool packed = is_aligned(matrix.data) && matrix.stride % kSize == 0 &&
+                      matrix.stride < INT_MAX / int(sizeof(T));
+  return packed ? matrix.width / kSize * kSize : 0;
 }
 
-// Loads a pack value by value, with zeros past the row's end.
+// One pack from each row of a matrix. The column is within packed_width.
 template <class T>
-ALISTA_DEVICE Pack<T> load_part(const T* row, int column, int width) {
-  Pack<T> pack;
-  ALISTA_UNROLL for (int v = 0; v < Pack<T>::kSize; ++v) {
-    pack.at[v] = column + v < width ? row[column + v] : 0;
-  }
-  return pack;
-}
-
-// A list of rows and their factors, padded to whole runs with factors of zero.
-template <class T>
-struct WeightedRows {
-  const Run<int>* indices;
-  const Run<T>* factors;
-  int runs;
-  bool reversed;
-
-  // Adds up load(row) times its factor over runs first, first + step, ...
-  template <int kInFlight, class Load>
-  ALISTA_DEVICE Pack<T> sum(int first, int step, Load load) const {
-    Pack<T> sums{};
-    ALISTA_KEEP_ROLLED for (; first < runs; first += kInFlight * step) {
-      Pack<T> packs[kInFlight][kRun];
-      ALISTA_UNROLL for (int r = 0; r < kInFlight; ++r) {
-        if (first + r * step >= runs) continue;
-        const Run<int> rows = indices[place(first + r * step)];
-        ALISTA_UNROLL for (int j = 0; j < kRun; ++j) packs[r][j] = load(rows.at[j]);
-      }
-      ALISTA_UNROLL for (int r = 0; r < kInFlight; ++r) {
-        if (first + r * step >= runs) continue;
-        const Run<T> run = factors[place(first + r * step)];
-        ALISTA_UNROLL for (int j = 0; j < kRun; ++j) {
-          ALISTA_UNROLL for (int v = 0; v < Pack<T>::kSize; ++v) {
-            sums.at[v] = multiply_add(run.at[j], packs[r][j].at[v], sums.at[v]);
-          }
-        }
-      }
-    }
-    return sums;
+class PackedColumns {
+ public:
+  ALISTA_DEVICE PackedColumns(Matrix<T> matrix, int column)
+      : top_(reinterpret_cast<const char*>(matrix.data + column)),
+        pitch_(matrix.stride * sizeof(T)) {}
+  ALISTA_DEVICE Pack<T> operator()(int row) const {
+    return load_pack(reinterpret_cast<const T*>(top_ + int64_t(row) * pitch_));
   }
 
-  ALISTA_DEVICE int place(int run) const { return reversed ? runs - 1 - run : run; }
+ private:
+  const char* top_;
+  int pitch_;
 };
 
-// Gives lane l the weighted sum of column first + l. Each section of the warp sums some of the rows
-// for all 32 columns, and the sections then trade halves until each lane holds one column.
+// The same for any column, more slowly.
 template <class T>
-ALISTA_DEVICE T sum_columns(Matrix<T> matrix, int first, WeightedRows<T> rows) {
-  constexpr int kSections = Pack<T>::kSize, kWidth = kWarp / kSections;
-  const int section = lane() / kWidth, column = first + lane() % kWidth * kSections;
-  Pack<T> sums{};
-  if (column < packed_width(matrix)) {
-    const char* top = reinterpret_cast<const char*>(matrix.data + column);
-    const int pitch = matrix.stride * sizeof(T);
-    sums = rows.template sum<kRunsInFlight>(section, kSections, [=](int row) {
-      return *reinterpret_cast<const Pack<T>*>(top + int64_t(row) * pitch);
-    });
-  } else if (column < matrix.width) {
-    sums = rows.template sum<1>(section, kSections, [=](int row) {
-      return load_part(matrix.row(row), column, matrix.width);
-    });
+struct LooseColumns {
+  Matrix<T> matrix;
+  int column;
+
+  ALISTA_DEVICE Pack<T> operator()(int row) const {
+    return load_part(matrix.row(row), column, matrix.width);
   }
-  ALISTA_UNROLL for (int half = kSections / 2; half > 0; half /= 2) {
-    ALISTA_UNROLL for (int v = 0; v < half; ++v) {
-      const T low = sums.at[v], high = sums.at[v + half];
-      const T given = __shfl_xor_sync(kWholeWarp, section & half ? low : high, half * kWidth);
-      sums.at[v] = (section & half ? high : low) + given;
+};
+
+// Adds each listed row times its value to `sums`. The list is padded to whole runs with zeros.
+template <int kInFlight, class T, class Columns>
+ALISTA_DEVICE Pack<T> add_rows(Pack<T> sums, Columns columns, List<T> list, int count,
+                               bool reversed) {
+  int runs = (count + kRun - 1) / kRun, at = reversed ? (runs - 1) * kRun : 0;
+  const int step = reversed ? -kRun : kRun;
+  // All the loads start before the first is used, so that they wait together.
+  const auto add_runs = [&](auto number) {
+    constexpr int kCount = decltype(number)::value;
+    Pack<T> packs[kCount][kRun];
+    ALISTA_UNROLL for (int r = 0; r < kCount; ++r) {
+      const Run<int> rows = load_run(list.indices + at + r * step);
+      ALISTA_UNROLL for (int j = 0; j < kRun; ++j) packs[r][j] = columns(rows.at[j]);
     }
-  }
-  return __shfl_sync(kWholeWarp, sums.at[0], lane() % kSections * kWidth + lane() / kSections);
+    ALISTA_UNROLL for (int r = 0; r < kCount; ++r) {
+      const Run<T> factors = load_run(list.values + at + r * step);
+      ALISTA_UNROLL for (int j = 0; j < kRun; ++j) sums =
+          multiply_add(factors.at[j], packs[r][j], sums);
+    }
+    at += kCount * step, runs -= kCount;
+  };
+  ALISTA_KEEP_ROLLED while (runs >= kInFlight) add_runs(std::integral_constant<int, kInFlight>{});
+  if (kInFlight > 2 && runs >= 2) add_runs(std::integral_constant<int, 2>{});
+  if (kInFlight > 1 && runs >= 1) add_runs(std::integral_constant<int, 1>{});
+  return sums;
 }
 
+// The sum of b[j] times row j, in order and in the precision of Sum.
+template <class Sum, int kInFlight, class T, class Columns>
+ALISTA_DEVICE Pack<T> sum_all_rows(Columns columns, const T* b, int count) {
+  constexpr int kSize = Pack<T>::kSize;
+  Sum sums[kSize] = {};
+  ALISTA_UNROLL_BY(kInFlight) for (int j = 0; j < count; ++j) {
+    const Pack<T> row = columns(j);
+    ALISTA_UNROLL for (int v = 0; v < kSize; ++v) sums[v] =
+        multiply_add(Sum(b[j]), Sum(row.at[v]), sums[v]);
+  }
+  Pack<T> rounded;
+  ALISTA_UNROLL for (int v = 0; v < kSize; ++v) rounded.at[v] = sums[v];
+  return rounded;
+}
+
+// These many lanes load one cache line, so a warp takes several rows at once.
 constexpr int kLanesPerRow = 8;
 
 // Gives each kLanesPerRow lanes the product of their row with `vector`. A row of -1 is skipped.
 template <class T>
 ALISTA_DEVICE T dot_row(Matrix<T> matrix, int index, const T* vector) {
-  constexpr int kSize = Pack<T>::kSize;
-  T total = 0;
+  constexpr int kSize = Pack<T>::kSize, kStep = kLanesPerRow * kSize;
+  Pack<T> sums{};
   if (index >= 0) {
     const T* row = matrix.row(index);
-    const int packed = packed_width(matrix), place = lane() % kLanesPerRow;
-    ALISTA_UNROLL_BY(8) for (int i = place * kSize; i < packed; i += kLanesPerRow * kSize) {
-      const Pack<T> a = *reinterpret_cast<const Pack<T>*>(row + i);
-      const Pack<T> b = *reinterpret_cast<const Pack<T>*>(vector + i);
-      ALISTA_UNROLL for (int v = 0; v < kSize; ++v) total = multiply_add(a.at[v], b.at[v], total);
+    int i = lane() % kLanesPerRow * kSize;
+    ALISTA_UNROLL_BY(8) for (const int packed = packed_width(matrix); i < packed; i += kStep) {
+      sums = multiply_add(load_pack(row + i), load_pack(vector + i), sums);
     }
-    ALISTA_UNROLL_BY(4) for (int i = packed + place; i < matrix.width; i += kLanesPerRow) {
-      total = multiply_add(row[i], vector[i], total);
+    ALISTA_KEEP_ROLLED for (; i < matrix.width; i += kStep) {
+      sums =
+          multiply_add(load_part(row, i, matrix.width), load_part(vector, i, matrix.width), sums);
     }
   }
-  return reduce_lanes<kLanesPerRow>(total, Add{});
+  return reduce_lanes<kLanesPerRow>(reduce_pack(sums, Add{}), Add{});
 }
 
 }  // namespace

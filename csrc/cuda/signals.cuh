@@ -23,12 +23,6 @@ struct Workspace {
   int64_t share, history_size;
 };
 
-// Room for the team's ballots, which come before the scratch rows.
-template <class T>
-ALISTA_INLINE int64_t ballots_size(const Stack<T>& p) {
-  return round_up(ceil_div(p.atoms, kWarp), Pack<T>::kSize);
-}
-
 template <template <class> class Job, class T, bool kRowsShared>
 __global__ void __launch_bounds__(BlockTeam<T>::kMostThreads, 1)
     signal_kernel(const Job<T> job, const Workspace<T> workspace) {
@@ -37,11 +31,11 @@ __global__ void __launch_bounds__(BlockTeam<T>::kMostThreads, 1)
   const Schedule<T> schedule{p, reinterpret_cast<LayerSettings<T>*>(shared)};
   T* partials = reinterpret_cast<T*>(schedule.table + schedule.kept(p));
   T* history = workspace.memory + blockIdx.x * workspace.share;
-  T* ballots = kRowsShared ? partials + BlockTeam<T>::kPartials : history + workspace.history_size;
-  const Rows<T> scratch(ballots + ballots_size(p), p.atoms);
-  BlockTeam<T> team(partials, reinterpret_cast<unsigned*>(ballots));
+  const Rows<T> scratch(
+      kRowsShared ? partials + BlockTeam<T>::kPartials : history + workspace.history_size, p.atoms);
+  BlockTeam<T> team(partials);
   // Layer::begin has a barrier before anyone reads these.
-  team.each(schedule.kept(p), [&](int k) { schedule.fill(k); });
+  each_index(schedule.kept(p), [&](int k) { schedule.fill(k); });
   for (int64_t signal = blockIdx.x; signal < p.batch; signal += gridDim.x) {
     if (!workspace.correlations) {
       T* c = Rows<T>(scratch).take();  // Where the Layer keeps it.
@@ -82,7 +76,7 @@ void execute(const Job<T>& job, const Target& target) {
     workspace.correlations = correlations;
   }
 
-  const int64_t rows_size = ballots_size(p) + Needs<Job<T>>::kRows * Rows<T>::stride(p.atoms);
+  const int64_t rows_size = Needs<Job<T>>::kRows * Rows<T>::stride(p.atoms);
   const int64_t team_bytes =
       Schedule<T>::kept(p) * sizeof(LayerSettings<T>) + BlockTeam<T>::kPartials * sizeof(T);
   const bool rows_shared = team_bytes + rows_size * int64_t(sizeof(T)) <= kMaxSharedBytes;

@@ -12,6 +12,19 @@ ALISTA_DEVICE int lane() { return threadIdx.x % kWarp; }
 ALISTA_DEVICE int warp() { return threadIdx.x / kWarp; }
 ALISTA_DEVICE int warps() { return blockDim.x / kWarp; }
 
+// Shares out 0 to count - 1 among the block's threads.
+template <class Body>
+ALISTA_DEVICE void each_index(int count, Body&& body) {
+  ALISTA_KEEP_ROLLED for (int i = threadIdx.x; i < count; i += blockDim.x) body(i);
+}
+
+struct Greater {
+  template <class T>
+  ALISTA_DEVICE T operator()(T a, T b) const {
+    return greater(a, b);
+  }
+};
+
 struct Add {
   template <class T>
   ALISTA_DEVICE T operator()(T a, T b) const {

@@ -123,7 +123,7 @@ struct LayerGradient {
       ShrinkGradient<V> d;
       if (grouped) {
         // x_next = gain z. What reaches z through its group's norm is summed below.
-        const V norm = team.get(layer.norms + i), divisor = norm == 0 ? V{} + 1 : norm;
+        const V norm = team.get(layer.norms + i), divisor = where(norm == 0, V{} + 1, norm);
         const V gain = shrink.of_magnitude(norm) / divisor, along = gradient * (z / divisor);
         d = shrink.magnitude_gradient(norm, along);
         team.put(du + i, d.input - gain * along);
@@ -143,8 +143,8 @@ struct LayerGradient {
       team.group_sums(work, atoms, layer.group, [row = du](int i) { return row[i]; });
       team.each(atoms, [&](int i) {
         const V z = team.get(z_row + i), norm = team.get(layer.norms + i);
-        const V dz = team.get(dx + i) + (norm == 0 ? V{} : team.get(work + i) * (z / norm));
-        team.put(dx + i, p.flags & kNonnegative ? (z == 0 ? V{} : dz) : dz);
+        const V dz = team.get(dx + i) + where(norm == 0, V{}, team.get(work + i) * (z / norm));
+        team.put(dx + i, p.flags & kNonnegative ? where(z == 0, V{}, dz) : dz);
       });
     }
     return {0, team.sum(d_theta), p.slope ? team.sum(d_slope) : 0};
@@ -176,7 +176,7 @@ struct LayerGradient {
       first = second = work;
     }
     const T floor = whole ? -1 : 0;
-    const int count = team.find(atoms, layer.list.indices, [&](int i) {
+    const int count = team.find(atoms, layer.list, [&](int i) {
       return magnitude(team.get(first + i)) + magnitude(team.get(second + i)) != floor;
     });
     team.dot_rows(work, {p.gram, p.gram_stride, atoms}, du,

@@ -82,7 +82,7 @@ class LassoSolver {
     V squares{};
     each([&](int i) {
       const V c = at(layer_.c, i);
-      squares += at(penalty_, i) >= 0 ? c * c : splat<V>(not_a_number<T>());
+      squares += where(at(penalty_, i) >= 0, c * c, splat<V>(not_a_number<T>()));
       team_.put(last_.u + i, at(now_.u, i));
     });
     c_squared_ = team_.sum(squares);
@@ -136,7 +136,7 @@ class LassoSolver {
     const T* pull = pulls();
     V peak{};
     each([&](int i) {
-      peak = greater(peak, at(penalty_, i) < level_ ? magnitude(at(pull, i)) : V{});
+      peak = greater(peak, where(at(penalty_, i) < level_, magnitude(at(pull, i)), V{}));
     });
     level_ = lesser(level_, T(kContinuation) * team_.max(peak));
   }
@@ -150,7 +150,7 @@ class LassoSolver {
       const Shrink<V> soft{theta, splat<V>(T(1)), splat<V>(infinity<T>())};
       if (sizes == z) return team_.put(z + i, soft.of_signed(at(z, i)));
       const V kept = soft.of_magnitude(at(sizes, i));
-      team_.put(z + i, kept == 0 ? V{} : at(z, i) * (kept / at(sizes, i)));
+      team_.put(z + i, where(kept == 0, V{}, at(z, i) * (kept / at(sizes, i))));
     });
   }
 
@@ -160,7 +160,7 @@ class LassoSolver {
     V excess{};
     each([&](int i) {
       const V size = magnitude(at(pull, i)), penalty = at(penalty_, i);
-      excess = greater(excess, size > penalty ? (size - penalty) / size : V{});
+      excess = greater(excess, where(size > penalty, (size - penalty) / size, V{}));
     });
     const T shortfall = team_.max(excess);
     const T* sizes = measured(now_.x);

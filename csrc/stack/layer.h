@@ -96,7 +96,7 @@ struct Layer {
     V peak = splat<V>(smallest_normal<T>());
     team.each(atoms, [&](int i) {
       const V size = magnitude(team.get(c + i)) + magnitude(team.get(x + i));
-      peak = greater(peak, size == size ? size : splat<V>(infinity<T>()));
+      peak = greater(peak, where(size == size, size, splat<V>(infinity<T>())));
     });
     unit = team.max(peak);
     given_weight = p.signal_weight ? p.signal_weight[signal] : 1;
@@ -124,7 +124,7 @@ struct Layer {
     if (group > 1) {
       team.each(atoms, [&](int i) {
         const V norm = team.get(norms + i), kept = for_atoms(shared, s, i).of_magnitude(norm);
-        team.put(next + i, kept == 0 ? V{} : team.get(z + i) * (kept / norm));
+        team.put(next + i, where(kept == 0, V{}, team.get(z + i) * (kept / norm)));
       });
     } else if (s.atom_weight) {
       team.each(atoms, [&](int i) {
@@ -207,26 +207,19 @@ struct Layer {
   ALISTA_DEVICE Shrink<V> for_atoms(Shrink<V> shrink, const LayerSettings<T>& s, int i) const {
     if (s.atom_weight) {
       const V weight = team.read(s.atom_weight, i, atoms);
-      shrink.theta = weight < 0 ? splat<V>(not_a_number<T>()) : shrink.theta * weight;
+      shrink.theta = where(weight < 0, splat<V>(not_a_number<T>()), shrink.theta * weight);
     }
     return shrink;
   }
 
   // Only magnitudes above `floor` can survive, so the search is among those few.
   ALISTA_DEVICE T select(const T* row, T floor, int keep) const {
-    const int count = team.gather(
-        atoms, list, [&](int i) { return magnitude(team.get(row + i)) > floor; },
-        [&](int i) { return magnitude(row[i]); });
+    const int count = team.gather_above(row, atoms, floor, list);
     if (count <= keep) return 0;
     const T* const sizes = list.values;
+    // For so few, comparing all pairs is faster than a search.
+    if (count <= Team::kMostRanked) return team.value_of_rank(sizes, count, keep);
     V peak{};
-    if (count <= Team::kMostRanked) {  // Comparing all pairs is then faster than a search.
-      team.each(count, [&](int j) {
-        const V size = team.get(sizes + j);
-        peak = greater(peak, team.count_at_least(sizes, count, size) > keep ? size : V{});
-      });
-      return team.max(peak);
-    }
     team.each(count, [&](int j) { peak = greater(peak, team.get(sizes + j)); });
     return selection_cutoff(floor, team.max(peak), keep,
                             [&](T level) { return team.count_above(sizes, count, level); });

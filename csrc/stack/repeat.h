@@ -61,8 +61,8 @@ ALISTA_DEVICE void process(const Repeat<T>& job, Schedule<T> schedule, Team& tea
     if (repeats < 0) continue;
 
     const auto larger_than = [&](T level) {
-      return team.find(layer.atoms, layer.list.indices,
-                       [&](int i) { return (magnitude(team.get(x + i)) <= level) == 0; });
+      return team.find(layer.atoms, layer.list,
+                       [&](int i) { return ~(magnitude(team.get(x + i)) <= level); });
     };
     team.subtract_rows(r, b, x, layer.atoms, {job.atoms, measurements, measurements}, layer.list,
                        false);
