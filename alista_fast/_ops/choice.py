@@ -21,10 +21,11 @@ class _Speeds(NamedTuple):
     multiply_add: float  # in a large float32 library product
     reads: tuple[tuple[float, float], ...]  # (bytes up to, cost of a byte) for each cache level
     layer: float  # the calls and launches of one stepwise layer
+    entry: float  # in one elementwise pass by torch
 
 
-_CPU = _Speeds(0.011, ((2**21, 0.004), (2**25, 0.008), (float("inf"), 0.03)), 40_000)
-_CUDA = _Speeds(0.00005, ((2**25, 0.0002), (float("inf"), 0.0004)), 80_000)
+_CPU = _Speeds(0.011, ((2**21, 0.004), (2**25, 0.008), (float("inf"), 0.03)), 40_000, 0.4)
+_CUDA = _Speeds(0.00005, ((2**25, 0.0002), (float("inf"), 0.0004)), 80_000, 0.003)
 
 
 def check_engine(engine: str) -> None:
@@ -53,8 +54,8 @@ def gram_is_cheaper(matrices: Matrices) -> bool:
     return D.shape[1] <= 2 * D.shape[0] and not (D.requires_grad or W.requires_grad)
 
 
-def prefers_fused(b: Tensor, matrices: Matrices, layers: int) -> bool:
-    """Whether the fused engine should beat the stepwise one."""
+def prefers_fused(b: Tensor, matrices: Matrices, layers: int, passes: int = 0) -> bool:
+    """Whether the fused engine should beat a stepwise one that adds `passes` over the codes."""
     D = matrices.D
     ready = matrices.fused is not None
     if not ready and not gram_fits(D):
@@ -68,9 +69,8 @@ def prefers_fused(b: Tensor, matrices: Matrices, layers: int) -> bool:
     fused = batch * (product + layers * matrices.density * _reading(gram_bytes, speeds))
     if not ready:
         fused += atoms * product * 2 + 4 * _reading(gram_bytes, speeds)
-    stepwise = layers * (
-        speeds.layer + max(2 * batch * product, _reading(2 * matrix_bytes, speeds))
-    )
+    products = max(2 * batch * product, _reading(2 * matrix_bytes, speeds))
+    stepwise = layers * (speeds.layer + products + passes * batch * atoms * speeds.entry)
     return fused <= stepwise
 
 

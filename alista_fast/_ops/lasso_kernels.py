@@ -32,6 +32,7 @@ from alista_fast._ops.stack_kernels import Inputs, stack_fields
 
 _FIRST_ROUND = 256  # steps, which is enough for most signals
 _MOST_SINGLE_STEPS = 256  # What takes longer has mostly stalled at the rounding of float32.
+_STEPWISE_PASSES = 40  # elementwise operations in a step of `iterate`
 _MOST_ROUND_WORK = 2**32  # entries of G read for one signal, so that Ctrl-C is heard in time
 
 Advance = Callable[[Tensor, Tensor, Tensor | None, Goal, int], Progress]
@@ -113,7 +114,9 @@ def _rounds(
 def _engine(b: Tensor, D: Tensor, engine: Engine) -> Advance:
     if needs_reference(b, engine) or engine == "stepwise":
         return partial(_stepwise, D)
-    if engine == "auto" and not prefers_fused(b, Matrices(D, D), _FIRST_ROUND):
+    # A solution has at most one non-zero for each measurement.
+    matrices = Matrices(D, D, density=min(0.1, D.shape[0] / D.shape[1]))
+    if engine == "auto" and not prefers_fused(b, matrices, _FIRST_ROUND, _STEPWISE_PASSES):
         return partial(_stepwise, D)
     return partial(_fused, with_aligned_rows(D), with_aligned_rows(fuse(D, D).gram))
 
