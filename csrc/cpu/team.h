@@ -28,7 +28,7 @@ struct CoreTeam {
   using Scalar = T;
   using Lanes = Vector<T>;
   static constexpr int kStep = kLanes<T>;
-  static constexpr int kMostRanked = 4 * kStep;
+  static constexpr int kMostRanked = 0;  // A search is as fast.
 
   static constexpr bool leads() { return true; }
   static void wait() {}
@@ -66,18 +66,6 @@ struct CoreTeam {
     store(list.values + count / kStep * kStep, Lanes{});
     for (int j = 0; j < count; ++j) list.values[j] = magnitude(row[list.indices[j]]);
     return count;
-  }
-
-  // The gathered value that has `rank` others before it in descending order.
-  ALISTA_INLINE static T value_of_rank(const T* values, int count, int rank) {
-    Lanes best{};
-    each(count, [&](int first) {
-      const Lanes mine = load(values + first);
-      Bits<Lanes> at_least{};
-      for (int j = 0; j < count; ++j) at_least -= values[j] >= mine;
-      best = greater(best, where(at_least > rank, mine, Lanes{}));
-    });
-    return max(best);
   }
 
   ALISTA_INLINE static int count_above(const T* values, int count, T level) {

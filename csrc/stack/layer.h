@@ -217,8 +217,10 @@ struct Layer {
     const int count = team.gather_above(row, atoms, floor, list);
     if (count <= keep) return 0;
     const T* const sizes = list.values;
-    // For so few, comparing all pairs is faster than a search.
-    if (count <= Team::kMostRanked) return team.value_of_rank(sizes, count, keep);
+    if constexpr (Team::kMostRanked >
+                  0) {  // Many threads compare all pairs faster than they search.
+      if (count <= Team::kMostRanked) return team.value_of_rank(sizes, count, keep);
+    }
     V peak{};
     team.each(count, [&](int j) { peak = greater(peak, team.get(sizes + j)); });
     return selection_cutoff(floor, team.max(peak), keep,
