@@ -142,7 +142,7 @@ struct Layer {
     const T gamma = s.gamma, beta = s.beta;
     const auto extrapolated = [&](int i) {
       const V x = team.get(rows.x + i);
-      return x + beta * (x - team.get(rows.previous + i));
+      return multiply_add(splat<V>(beta), x - team.get(rows.previous + i), x);
     };
     if (p.gram) {
       const T* point = rows.x;
@@ -157,7 +157,7 @@ struct Layer {
     const V floor = splat<V>(p.flags & kNonnegative ? T(0) : -infinity<T>());
     const auto update = [&](int i) {
       const V u = team.get(rows.u + i);
-      team.put(rows.z + i, greater(floor, extrapolated(i) + gamma * u));
+      team.put(rows.z + i, greater(floor, multiply_add(splat<V>(gamma), u, extrapolated(i))));
       return u;
     };
     if (p.flags & kAdaptive) return rms_of(update);
@@ -183,7 +183,7 @@ struct Layer {
     V squares{};
     team.each(atoms, [&](int i) {
       const V v = value(i) * inverse;
-      squares += v * v;
+      squares = multiply_add(v, v, squares);
     });
     return unit * root(team.sum(squares) * share);
   }
