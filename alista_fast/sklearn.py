@@ -109,8 +109,10 @@ class SparseDecoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         return check_array(self.dictionary, dtype=_FLOATS, order="C", input_name="dictionary")
 
     def _signals(self, X: Any, reset: bool) -> np.ndarray:
-        signals, shape = validate_data(self, X, dtype=_FLOATS, reset=reset), self._atoms().shape
-        if signals.shape[1] != shape[1]:
+        signals = validate_data(self, X, dtype=_FLOATS, reset=reset)
+        if not reset and hasattr(self, "decoder_"):
+            return signals  # Its width is that of fit's X. Checking the atoms again is slow.
+        if signals.shape[1] != (shape := self._atoms().shape)[1]:
             raise ValueError(
                 f"X has {signals.shape[1]} features, but the dictionary has shape {shape}, "
                 f"so it must have {shape[1]}. The atoms are the dictionary's rows"
