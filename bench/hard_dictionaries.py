@@ -46,8 +46,8 @@ def compare(problem, seed):
         decoder = af.fit(D, snr_db=problem.snr_db, seed=seed, **given)
     x = problem.codes(D, SIGNALS, 200 + 2 * seed)
     b = measure(x, D, problem.snr_db, 300 + seed)
-    # Without noise the lasso has no best penalty: a smaller one is always better, and slower.
-    lasso = best_lasso(b, D, x) if problem.snr_db < math.inf else math.nan
+    # With little noise the lasso's best penalty is near zero, where each solve takes minutes.
+    lasso = best_lasso(b, D, x) if problem.snr_db < 40 else math.nan
     chose_lasso = decoder.fitted.lasso_penalty is not None
     return lasso, nmse_db(decoder(b), x), nmse_db(decoder.solve(b)[0], x), chose_lasso
 
