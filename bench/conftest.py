@@ -23,21 +23,25 @@ _FINISHED = pytest.StashKey[list]()
 
 def pytest_addoption(parser):
     parser.addoption("--device", default="cpu", help="where the benchmarks run: cpu or cuda")
+    parser.addoption("--long", action="store_true", help="adds the cases that take minutes")
     parser.addoption("--plot", help="a picture to draw the summary in")
     parser.addoption("--shape-seed", type=int, default=0, help="draws the sweep's random shapes")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: is measured only with --device=cuda")
+    config.addinivalue_line("markers", "long: takes minutes on a CPU, where it needs --long")
 
 
 def pytest_collection_modifyitems(config, items):
-    def needs_gpu(item):
-        return item.get_closest_marker("gpu") or "replayed" in item.name
+    def is_left_out(item):
+        if item.get_closest_marker("gpu") or "replayed" in item.name:
+            return True
+        return item.get_closest_marker("long") and not config.getoption("--long")
 
     if config.getoption("--device") == "cpu":
-        config.hook.pytest_deselected(items=list(filter(needs_gpu, items)))
-        items[:] = [item for item in items if not needs_gpu(item)]
+        config.hook.pytest_deselected(items=list(filter(is_left_out, items)))
+        items[:] = [item for item in items if not is_left_out(item)]
 
 
 @pytest.fixture(scope="session")

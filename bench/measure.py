@@ -42,7 +42,7 @@ def time_case(benchmark, group, role, device, work):
     timed = _until_finished(work, device)
     timed()
     once = timeit.timeit(timed, number=1)
-    rounds = min(5000, max(3, round(_SECONDS_PER_CASE / once)))
+    rounds = min(5000, max(3 if once < 1 else 1, round(_SECONDS_PER_CASE / once)))
     benchmark.group, benchmark.extra_info["role"] = group, role
     benchmark.pedantic(timed, rounds=rounds, warmup_rounds=rounds // 4)
 

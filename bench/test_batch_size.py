@@ -10,7 +10,7 @@ from bench.problems import gaussian_dictionary, sparse_codes
 _DISTINCT = 10_000
 
 
-@pytest.mark.parametrize("batch", [100_000, 1_000_000])
+@pytest.mark.parametrize("batch", [100_000, pytest.param(1_000_000, marks=pytest.mark.long)])
 @pytest.mark.parametrize("work", ["decode", "train"])
 def test_batch_size(benchmark, device, work, batch, capsys):
     D = gaussian_dictionary()

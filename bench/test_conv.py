@@ -18,6 +18,7 @@ from bench.measure import compare
 
 NOISE_STD = 20 / 255
 KINDS = ["ours", "replayed", "eager", "compiled"]
+LARGE = pytest.param(1024, marks=pytest.mark.long)
 
 
 @cache
@@ -78,7 +79,7 @@ def arguments(side, device):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("form", ["plain", "tuned"])
-@pytest.mark.parametrize("side", [64, 256, 1024])
+@pytest.mark.parametrize("side", [64, 256, LARGE])
 def test_forward(benchmark, device, side, form, kind):
     tensors, run = arguments(side, device), contender(kind, form)
     expected = af.functional.conv_alista(*tensors, reconstruct=True)
@@ -88,7 +89,7 @@ def test_forward(benchmark, device, side, form, kind):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("form", ["plain", "tuned"])
-@pytest.mark.parametrize("side", [256, 1024])
+@pytest.mark.parametrize("side", [256, LARGE])
 def test_forward_and_backward(benchmark, device, side, form, kind):
     images, *parameters = arguments(side, device)
     parameters = [tensor.requires_grad_() for tensor in parameters]
