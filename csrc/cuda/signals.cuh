@@ -13,7 +13,7 @@
 namespace alista {
 namespace {
 
-// Blocks that own global memory stay resident and loop over signals, this many to a multiprocessor.
+// Blocks that own global memory loop over signals. Each multiprocessor gets this many of them.
 constexpr int kResidentBlocks = 4;
 
 template <class T>
