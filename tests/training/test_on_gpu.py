@@ -54,7 +54,8 @@ def test_examples_may_stay_on_the_host_and_the_file_opens_there(backend, tmp_pat
     assert nmse_db(x.cpu(), X) < -25
     assert info.converged.float().mean() > 0.9
     model.save(tmp_path / "decoder.safetensors")
-    assert nmse_db(af.load(tmp_path / "decoder.safetensors")(b), torch.from_numpy(model(b.numpy()))) < -70
+    loaded = af.load(tmp_path / "decoder.safetensors")
+    assert nmse_db(loaded(b), torch.from_numpy(model(b.numpy()))) < -70
 
 
 def test_a_denoiser_fits_and_denoises_as_on_the_cpu(backend):
