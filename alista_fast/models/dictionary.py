@@ -171,7 +171,7 @@ class Dictionary(nn.Module):
 class _Prepared(nn.Module):
     """One stage's matrices for a fixed D."""
 
-    _NAMES = ("D", "W", "fused_D", "fused_W", "gram")
+    _NAMES = ("D", "W", "fused_atoms", "fused_W", "gram")
 
     def __init__(self) -> None:
         super().__init__()
@@ -183,7 +183,8 @@ class _Prepared(nn.Module):
         fused: tuple[Tensor | None, ...] = (None, None, None)
         if gram_fits(D) and device == D.device:
             real_D, real_W, gram = fuse(D, W)
-            fused = real_D, padded_rows(real_W), padded_rows(gram)
+            # `solve` reads D atom by atom, and transposing takes longer than decoding a signal.
+            fused = real_D.T.contiguous(), padded_rows(real_W), padded_rows(gram)
         for name, matrix in zip(self._NAMES, (D, W, *fused), strict=True):
             refill(self, name, None if matrix is None else matrix.to(device))
         self.wide = not W.is_meta and bool(W.norm(dim=0).max() > _MOST_WEIGHT_NORM)
@@ -194,7 +195,9 @@ class _Prepared(nn.Module):
         if (gram := held["gram"]) is not None:
             # The buffers keep their padding, since torch.export saves only whole tensors safely.
             atoms = gram.shape[0]
-            fused = FusedMatrices(held["fused_D"], held["fused_W"][:, :atoms], gram[:, :atoms])
+            fused = FusedMatrices(
+                held["fused_atoms"].T, held["fused_W"][:, :atoms], gram[:, :atoms]
+            )
         return Matrices(held["D"], held["W"], fused, self.wide, density)
 
 
