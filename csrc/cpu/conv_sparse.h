@@ -179,6 +179,14 @@ ALISTA_INLINE int64_t append_survivors(Vector<T> z, Vector<T> theta, unsigned wa
     _mm512_storeu_si512(to.keys + count, _mm512_mask_compress_epi32(keys, alive, keys));
     return count + __builtin_popcountll(alive);
   }
+#elif defined(__AVX2__)
+  if constexpr (sizeof(T) == 4) {  // The loop below mispredicts at most survivors.
+    const unsigned alive = ~to_bits(magnitude(z) <= theta) & wanted;
+    const Vector<int32_t> lanes = load(kBitPositions.of[alive]);
+    store(to.values + count, _mm256_permutevar8x32_ps(z, __m256i(lanes)));
+    store(to.keys + count, key + lanes);
+    return count + __builtin_popcount(alive);
+  }
 #endif
   for (unsigned bits = ~to_bits(magnitude(z) <= theta) & wanted; bits; bits &= bits - 1, ++count) {
     const int lane = __builtin_ctz(bits);

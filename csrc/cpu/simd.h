@@ -101,6 +101,19 @@ ALISTA_INLINE V root(V v) {
   return v;
 }
 
+// For each byte, the positions of its set bits.
+struct BitPositions {
+  alignas(64) int of[256][8] = {};
+  constexpr BitPositions() {
+    for (int byte = 0; byte < 256; ++byte) {
+      for (int bit = 0, count = 0; bit < 8; ++bit) {
+        if (byte >> bit & 1) of[byte][count++] = bit;
+      }
+    }
+  }
+};
+[[maybe_unused]] constexpr BitPositions kBitPositions;
+
 // Bit i says whether lane i of a comparison is true.
 template <class Mask>
 ALISTA_INLINE unsigned to_bits(Mask mask) {

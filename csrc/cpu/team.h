@@ -10,19 +10,6 @@
 namespace alista {
 namespace {
 
-// For each byte, the positions of its set bits.
-struct BitPositions {
-  alignas(64) int of[256][8] = {};
-  constexpr BitPositions() {
-    for (int byte = 0; byte < 256; ++byte) {
-      for (int bit = 0, count = 0; bit < 8; ++bit) {
-        if (byte >> bit & 1) of[byte][count++] = bit;
-      }
-    }
-  }
-};
-[[maybe_unused]] constexpr BitPositions kBitPositions;
-
 template <class T>
 struct CoreTeam {
   using Scalar = T;
