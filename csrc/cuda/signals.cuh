@@ -36,19 +36,18 @@ __global__ void __launch_bounds__(BlockTeam<T>::kMostThreads, 1)
   BlockTeam<T> team(partials);
   // Layer::begin has a barrier before anyone reads these.
   each_index(schedule.kept(p), [&](int k) { schedule.fill(k); });
+  T* const product = Rows<T>(scratch).take();  // The row where the Layer keeps c.
   for (int64_t signal = blockIdx.x; signal < p.batch; signal += gridDim.x) {
     if (!workspace.correlations) {
-      T* c = Rows<T>(scratch).take();  // Where the Layer keeps it.
       const T* b = p.signals + signal * p.measurements;
       const Matrix<T> weights{p.weights, p.weight_stride, int(p.atoms)};
       if (sizeof(T) < sizeof(double) && p.flags & kWideProduct) {
-        team.template multiply<double>(c, b, p.measurements, weights);
+        team.template multiply<double>(product, b, p.measurements, weights);
       } else {
-        team.template multiply<T>(c, b, p.measurements, weights);
+        team.template multiply<T>(product, b, p.measurements, weights);
       }
     }
-    const T* c = workspace.correlations ? workspace.correlations + signal * p.atoms
-                                        : Rows<T>(scratch).take();
+    const T* c = workspace.correlations ? workspace.correlations + signal * p.atoms : product;
     process(job, schedule, team, signal, c, scratch, history);
   }
 }
