@@ -3,16 +3,18 @@
 Pillow would cut 16-bit colour to 8 bits, so PNG and TIFF go through imagecodecs and tifffile.
 """
 
+import zlib
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import imagecodecs
 import numpy as np
 import tifffile
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, PngImagePlugin
 
 TIFF_SUFFIXES = (".tif", ".tiff")
 _OTHER_DEPTHS = {"I": np.uint16, "I;16": np.uint16, "F": np.float32}
+_PNG_HEADER_BYTES = 33
 
 
 class Picture(NamedTuple):
@@ -43,14 +45,15 @@ def _read(path: Path) -> tuple[np.ndarray, bytes | None]:
         if image.format != "MPO":
             _expect_one(getattr(image, "n_frames", 1))
         profile = None if image.mode == "CMYK" else image.info.get("icc_profile")
+        image.load()  # This finds a truncated file.
         if image.format == "PNG":
-            image.verify()
-            return imagecodecs.png_decode(path.read_bytes()), profile
-        upright = ImageOps.exif_transpose(image)
-    if upright.mode in _OTHER_DEPTHS:
-        return np.asarray(upright).astype(_OTHER_DEPTHS[upright.mode]), profile
-    mode = "L" if upright.mode in ("1", "L", "LA") else "RGB"
-    return np.asarray(upright.convert(mode + "A" * upright.has_transparency_data)), profile
+            pixels = imagecodecs.png_decode(path.read_bytes())
+        elif image.mode in _OTHER_DEPTHS:
+            pixels = np.asarray(image).astype(_OTHER_DEPTHS[image.mode])
+        else:
+            mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
+            pixels = np.asarray(image.convert(mode + "A" * image.has_transparency_data))
+        return _upright(pixels, image.getexif().get(ExifTags.Base.Orientation)), profile
 
 
 def _read_tiff(path: Path) -> tuple[np.ndarray, bytes | None]:
@@ -66,7 +69,16 @@ def _read_tiff(path: Path) -> tuple[np.ndarray, bytes | None]:
             raise ValueError(f"it is {kinds(page.photometric).name}, but must be grey or RGB")
         if page.samplesperpixel > (2 if page.photometric == kinds.MINISBLACK else 4):
             raise ValueError(f"it has {page.samplesperpixel} channels that are not colours")
-        return pixels, page.iccprofile
+        return _upright(pixels, page.tags.valueof("Orientation")), page.iccprofile
+
+
+def _upright(pixels: np.ndarray, orientation: int | None) -> np.ndarray:
+    """The pixels as a viewer shows them, given the Orientation tag of Exif and TIFF."""
+    if orientation in (5, 6, 7, 8):
+        pixels = pixels.swapaxes(0, 1)
+    if orientation in (2, 3, 6, 7):
+        pixels = pixels[:, ::-1]
+    return pixels[::-1] if orientation in (3, 4, 7, 8) else pixels
 
 
 def _expect_one(count: int) -> None:
@@ -104,7 +116,11 @@ def write_picture(picture: Picture, suffix: str, file: BinaryIO) -> None:
             iccprofile=profile,
         )
     elif pixels.dtype == np.uint16:
-        file.write(imagecodecs.png_encode(pixels))
+        encoded = imagecodecs.png_encode(pixels)
+        file.write(encoded[:_PNG_HEADER_BYTES])
+        if profile:  # imagecodecs writes none.
+            PngImagePlugin.putchunk(file, b"iCCP", b"ICC Profile\0\0", zlib.compress(profile))
+        file.write(encoded[_PNG_HEADER_BYTES:])
     else:
         kind = Image.registered_extensions()[suffix.lower()]
         Image.fromarray(pixels).save(file, kind, icc_profile=profile, quality=95)

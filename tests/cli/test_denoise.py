@@ -2,7 +2,7 @@ import imagecodecs
 import numpy as np
 import pytest
 import tifffile
-from PIL import Image
+from PIL import Image, ImageOps
 from scipy.ndimage import gaussian_filter
 from skimage import data
 
@@ -76,6 +76,26 @@ def test_a_rotated_photograph_stays_upright():
     exif[0x0112] = 6  # to be turned a quarter clockwise
     Image.fromarray(np.rot90(COLOUR)).save("a.jpg", exif=exif, quality=95)
     assert error(denoised("a.jpg"), COLOUR) < 4
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+@pytest.mark.parametrize("pixels", [GREY, COLOUR], ids=["grey", "colour"])
+def test_every_orientation_is_applied(pixels, name, orientation):
+    image = Image.fromarray(pixels)
+    image.getexif()[0x0112] = orientation
+    image.save(name, exif=image.getexif())
+    np.testing.assert_array_equal(
+        denoised(name, "--noise-std", "0"), ImageOps.exif_transpose(image)
+    )
+
+
+def test_a_deep_png_keeps_the_colour_profile():
+    given = noisy(COLOUR, 65535)
+    tifffile.imwrite("a.tif", given, iccprofile=b"profile")
+    np.testing.assert_array_equal(denoised("a.tif", "--noise-std", "0"), given)
+    with Image.open("out.png") as image:
+        assert image.info["icc_profile"] == b"profile"
 
 
 def test_given_level_and_model(capsys):
