@@ -83,7 +83,15 @@ def _no_forced_switches():
     sys.setswitchinterval(before)
 
 
-@pytest.mark.usefixtures("_no_forced_switches")
+@pytest.fixture
+def _ctrl_c():
+    """A shell's background jobs start with it ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("_no_forced_switches", "_ctrl_c")
 def test_another_thread_runs_during_a_kernel_and_its_ctrl_c_ends_the_work_early(monkeypatch):
     D, b, steps = dictionary(), signals(3).repeat(100_000, 1), torch.full((1000,), 0.1)
     entered, outputs = threading.Event(), []

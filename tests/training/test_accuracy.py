@@ -70,9 +70,10 @@ def test_structure_recovers_codes_that_are_too_dense_without_it(structure):
     x = sparse_codes(200, 120, 0.2).abs()
     if "group_size" in structure:
         x = sparse_codes(200, 120, 1.0) * (sparse_codes(200, 30, 0.2) != 0).repeat_interleave(4, 1)
-    model = af.fit(af.AdaptiveALISTA(D, **structure), sparsity=0.2, snr_db=40, steps=STEPS)
+    # So near the limit of recovery, rounding moves the score of a short fit by several dB.
+    model = af.fit(af.AdaptiveALISTA(D, **structure), sparsity=0.2, snr_db=40)
     b = measure(x, D, 40)
-    assert nmse_db(model(b), x) < min(-20, nmse_db(af.AdaptiveALISTA(D)(b), x) - 8)
+    assert nmse_db(model(b), x) < min(-23, nmse_db(af.AdaptiveALISTA(D)(b), x) - 8)
 
 
 def test_weak_atoms_do_not_amplify_the_noise():
