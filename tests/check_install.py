@@ -5,7 +5,7 @@ git URL of the last commit. The toolchains are `cpu` (no nvcc on the path), `nvc
 compiler without OpenMP). Each case compiles everything, so this is not in the default suite.
 
     python tests/check_install.py                                  # every case
-    python tests/check_install.py wheel-cpu --torch 2.11.0 2.13.0  # and the op tests on that wheel
+    python tests/check_install.py wheel-cpu --torch 2.11.0 2.16.0  # and the op tests on that wheel
 """
 
 import argparse

@@ -64,7 +64,7 @@ def test_it_stands_in_for_sparse_coder(split_sign):
 
 def test_it_can_be_searched_in_a_pipeline():
     labels = CODES.argmax(axis=1) < 32
-    pipeline = make_pipeline(SparseDecoder(ATOMS, **SETTINGS), LogisticRegression(C=100))
+    pipeline = make_pipeline(SparseDecoder(ATOMS, **SETTINGS), LogisticRegression(alpha=0.01))
     grid = {"sparsedecoder__layers": np.array([16]), "sparsedecoder__split_sign": [False, True]}
     search = GridSearchCV(pipeline, grid, cv=2, error_score="raise").fit(X, labels)
     assert search.score(X, labels) == 1

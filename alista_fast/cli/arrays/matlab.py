@@ -26,7 +26,7 @@ def matlab_variables(path: Path) -> dict[str, Variable]:
     if scipy.io.matlab.matfile_version(path, appendmat=False)[0] == 2:
         with h5py.File(path, "r") as file:
             return dict(_in_group(path, file))
-    loaded = scipy.io.loadmat(path, appendmat=False)
+    loaded = scipy.io.loadmat(path, appendmat=False, spmatrix=False)
     return dict(_in_struct({n: v for n, v in loaded.items() if not n.startswith("__")}))
 
 
