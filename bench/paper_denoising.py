@@ -21,7 +21,7 @@ NOISE_STD = 20 / 255
 MODELS = {
     "untrained": (lambda _: af.ConvALISTA(af.dct_filters(), layers=1), 0),
     "paper": (lambda filters: af.ConvALISTA(filters, firm=False), 1500),
-    "default": (af.ConvALISTA, 5500),
+    "default": (af.ConvALISTA, 12_000),
     "learned": (lambda _: af.ConvALISTA(af.dct_filters(), layers=6, learn_filters=True), 3000),
 }
 
