@@ -20,12 +20,6 @@ struct Panel {
   ALISTA_INLINE Vector<T> read(const T* start, int vector) const {
     return kVectors == 1 ? load_first(start, width) : load(start + offset(vector));
   }
-  // The same, with zeros in the lanes that an earlier vector has covered.
-  ALISTA_INLINE Vector<T> read_once(const T* start, int vector) const {
-    Vector<T> lanes;
-    for (int lane = 0; lane < kLanes<T>; ++lane) lanes[lane] = lane;
-    return lanes < T(vector * kLanes<T> - offset(vector)) ? Vector<T>{} : read(start, vector);
-  }
   // Writes a scratch row, and leaves zeros in its padding.
   ALISTA_INLINE void write(T* start, const Vector<T> (&vectors)[kVectors]) const {
     store(start + (kVectors - 1) * kLanes<T>, Vector<T>{});
@@ -35,11 +29,10 @@ struct Panel {
 
 // Calls body(panel) for panels of nearly equal width: a narrow one would wait on its own additions.
 template <class T, int kMostVectors, class Body>
-ALISTA_INLINE void for_panels(int width, bool reversed, Body&& body) {
+ALISTA_INLINE void for_panels(int width, Body&& body) {
   const int vectors = ceil_div(width, kLanes<T>), panels = ceil_div(vectors, kMostVectors);
   const int wide = panels == 1 ? vectors : (vectors + panels - 1) / panels;
-  for (int step = 0; step < panels; ++step) {
-    const int column = (reversed ? panels - 1 - step : step) * wide * kLanes<T>;
+  for (int column = 0; column < width; column += wide * kLanes<T>) {
     const int columns = lesser(wide * kLanes<T>, width - column);
     with_constant<kMostVectors>(ceil_div(columns, kLanes<T>),
                                 [&](auto size) { body(Panel<T, size.value>{column, columns}); });

@@ -42,7 +42,7 @@ template <int kSignals, class T>
 void multiply_tile(const Product<T>& p) {
   // Registers hold the sums, one vector of b and, for several signals, a row of the panel.
   constexpr int kMostVectors = kSignals == 1 ? kRegisters / 2 : (kRegisters - 1) / (kSignals + 1);
-  for_panels<T, kMostVectors>(p.weights.width, false,
+  for_panels<T, kMostVectors>(p.weights.width,
                               [&](auto panel) { multiply_panel<kSignals>(p, panel); });
 }
 

@@ -4,8 +4,7 @@
 // need care at their ends.
 #pragma once
 
-#include "cpu/panels.h"
-#include "stack/views.h"
+#include "cpu/bands.h"
 
 namespace alista {
 namespace {
@@ -80,62 +79,20 @@ struct CoreTeam {
   static void subtract_rows(T* out, const T* from, const T* x, int length, Matrix<T> matrix,
                             List<T> list, bool reversed) {
     const int count = find(length, list, [&](int i) { return load(x + i) != 0; });
-    const RowList rows{list.indices, count, reversed};
-    for_panels<T, kRegisters == 32 ? 16 : 14>(matrix.width, rows.reversed, [&](auto panel) {
-      subtract_panel(panel, out, from, matrix, x, rows);
+    if (count == 0) return each(matrix.width, [&](int i) { store(out + i, load(from + i)); });
+    for_bands(matrix, {list.indices, count, reversed}, [&](auto band) {
+      band.subtract(out, from, x);
+      from = out;
     });
   }
 
   // out[i] = matrix[i, :] . vector for the listed rows, and 0 for the others.
   static void dot_rows(T* out, Matrix<T> matrix, const T* vector, RowList rows) {
     each(matrix.width, [&](int i) { store(out + i, Lanes{}); });
-    for_panels<T, kRegisters == 32 ? 16 : 12>(matrix.width, rows.reversed, [&](auto panel) {
-      dot_panel(panel, out, matrix, vector, rows);
-    });
+    for_bands(matrix, rows, [&](auto band) { band.dot(out, vector); });
   }
 
  private:
-  template <int kVectors>
-  __attribute__((noinline)) static void subtract_panel(Panel<T, kVectors> panel, T* out,
-                                                       const T* from, Matrix<T> matrix, const T* x,
-                                                       RowList rows) {
-    Lanes sums[kVectors];
-    ALISTA_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] = panel.read(from + panel.column, v);
-    for_rows(rows, [&](int row) {
-      const T* start = matrix.row(row) + panel.column;
-      const Lanes factor = splat<Lanes>(x[row]);
-      ALISTA_UNROLL for (int v = 0; v < kVectors; ++v) {
-        sums[v] = multiply_subtract(factor, panel.read(start, v), sums[v]);
-      }
-    });
-    panel.write(out + panel.column, sums);
-  }
-
-  template <int kVectors>
-  __attribute__((noinline)) static void dot_panel(Panel<T, kVectors> panel, T* out,
-                                                  Matrix<T> matrix, const T* vector, RowList rows) {
-    Lanes factors[kVectors];
-    ALISTA_UNROLL for (int v = 0; v < kVectors; ++v) {
-      factors[v] = panel.read_once(vector + panel.column, v);
-    }
-    for_rows(rows, [&](int row) {
-      const T* start = matrix.row(row) + panel.column;
-      Lanes sums[2] = {};
-      ALISTA_UNROLL for (int v = 0; v < kVectors; ++v) {
-        sums[v % 2] = multiply_add(factors[v], panel.read(start, v), sums[v % 2]);
-      }
-      out[row] += sum_lanes(sums[0] + sums[1]);
-    });
-  }
-
-  template <class Body>
-  ALISTA_INLINE static void for_rows(RowList rows, Body&& body) {
-    const int step = rows.reversed ? -1 : 1;
-    for (int left = rows.count, j = rows.reversed ? left - 1 : 0; left > 0; --left, j += step) {
-      body(rows.indices[j]);
-    }
-  }
-
   ALISTA_INLINE static int count_bits(unsigned bits) {
 #if defined(__POPCNT__)
     return __builtin_popcount(bits);
