@@ -53,7 +53,10 @@ bool can_run(int backend) {
 template <class Params>
 void run_on(int backend, const Params& params, const Target& target) {
 #if defined(ALISTA_CUDA)
-  if (backend == kCuda) return cuda::run(params, target);
+  if constexpr (cuda::kHas<Params>) {
+    if (backend == kCuda) return cuda::run(params, target);
+  }
+  if (backend == kCuda) reject("this kernel runs only on a CPU");
 #endif
 #if defined(__x86_64__)
   if (backend == kAvx512) return avx512::run(params, target);

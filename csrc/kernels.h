@@ -5,16 +5,18 @@
 #pragma once
 
 #include "conv/params.h"
+#include "sparse_product.h"
 #include "stack/iterations.h"
 #include "stack/params.h"
 #include "target.h"
 
-#define ALISTA_KERNELS(X)        \
-  X(conv_forward, ConvForward)   \
-  X(conv_backward, ConvBackward) \
-  X(lasso, Lasso)                \
-  X(repeat, Repeat)              \
-  X(stack_forward, StackForward) \
+#define ALISTA_KERNELS(X)          \
+  X(conv_forward, ConvForward)     \
+  X(conv_backward, ConvBackward)   \
+  X(lasso, Lasso)                  \
+  X(repeat, Repeat)                \
+  X(sparse_product, SparseProduct) \
+  X(stack_forward, StackForward)   \
   X(stack_backward, StackBackward)
 
 #define ALISTA_DECLARE_RUN(name, Params)         \
@@ -41,6 +43,11 @@ ALISTA_KERNELS(ALISTA_DECLARE_RUN)
 
 namespace cuda {
 ALISTA_KERNELS(ALISTA_DECLARE_RUN)
+
+template <class Params>
+constexpr bool kHas = true;
+template <class T>
+constexpr bool kHas<SparseProduct<T>> = false;
 
 // Why the kernels cannot run on this machine, or null if they can.
 const char* obstacle();

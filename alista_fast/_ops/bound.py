@@ -5,7 +5,7 @@ from typing import Any
 from torch import Tensor, strided
 
 from alista_fast._ops import native
-from alista_fast._ops.choice import Engine, needs_reference, prefers_fused
+from alista_fast._ops.choice import Engine, choose_form, needs_reference
 from alista_fast._ops.matrices import Matrices
 from alista_fast._ops.schedule import WIDE_PRODUCT, Schedule
 from alista_fast._ops.stack_kernels import stack_fields
@@ -17,7 +17,7 @@ class BoundStack:
     def __init__(self, fields: tuple[Any, ...], W: Tensor) -> None:
         words = [field.data_ptr() if isinstance(field, Tensor) else field for field in fields]
         # What lies between the signals, the start and the batch size in csrc/stack/params.h.
-        self.settings, self.strides, self.sizes = words[1:11], words[13:16], words[17:]
+        self.settings, self.strides, self.sizes = words[1:12], words[14:17], words[18:]
         self.dtype, self.device = W.dtype, W.device
         self.measurements, self.atoms = W.shape
 
@@ -49,11 +49,11 @@ def bind(b: Tensor, matrices: Matrices, schedule: Schedule, engine: Engine) -> B
     if fused is None or D.is_complex() or D.dtype != schedule.gamma.dtype:
         return None
     example = D.new_empty(0, D.shape[0])
-    if engine == "stepwise" or needs_reference(example, engine):
+    if needs_reference(example, engine):
         return None
-    if engine == "auto" and not prefers_fused(b, matrices, len(schedule.gamma)):
+    if choose_form(b, matrices, len(schedule.gamma), engine) != "fused":
         return None
     flags = schedule.flags | (WIDE_PRODUCT if matrices.wide else 0)
     fields = stack_fields((example, *fused, *schedule[:-2], None, None), schedule.group, flags)
-    in_place = zip(fields[1:], (fused.W, fused.gram, *schedule[:-2]), strict=False)
+    in_place = zip(fields[1:], (fused.W, fused.gram, None, *schedule[:-2]), strict=False)
     return BoundStack(fields, fused.W) if all(used is held for used, held in in_place) else None

@@ -1,5 +1,6 @@
 """Which engine runs a problem. The choice rests on shapes, never on the signals' values."""
 
+import math
 from typing import Literal, NamedTuple, get_args
 
 import torch
@@ -8,24 +9,39 @@ from torch import Tensor
 from alista_fast._ops import native
 from alista_fast._ops.matrices import Matrices
 from alista_fast._ops.registration import is_exporting_to_onnx
+from alista_fast._ops.sparse_product import LEAST_ROWS, MOST_DENSITY
 
 Engine = Literal["auto", "fused", "stepwise", "reference"]
+Form = Literal["fused", "factored", "stepwise"]
+"""How kernels run a problem. "factored" is the fused engine with D and W in the place of G."""
 
 _MOST_GRAM_BYTES = 2**29
 _TYPICAL_BATCH = 256  # Stands in while compiling, so that one graph serves every batch size.
 
 
 class _Speeds(NamedTuple):
-    """Rough costs in nanoseconds. Only their ratios matter."""
+    """Rough costs in nanoseconds, with the whole device at work. Only their ratios matter."""
 
     multiply_add: float  # in a large float32 library product
     reads: tuple[tuple[float, float], ...]  # (bytes up to, cost of a byte) for each cache level
+    copy: float  # of a byte, as a product lays out its matrix
     layer: float  # the calls and launches of one stepwise layer
     entry: float  # in one elementwise pass by torch
+    workers: int  # how many signals the fused engine takes at once
+
+    def byte(self, among: float) -> float:
+        """The cost of a byte that is read again after so many others."""
+        for limit, cost in self.reads:
+            if among <= limit:
+                return cost
+        raise AssertionError("the last level has no limit")
+
+    def reading(self, size: float) -> float:
+        return size * self.byte(size)
 
 
-_CPU = _Speeds(0.011, ((2**21, 0.004), (2**25, 0.008), (float("inf"), 0.03)), 40_000, 0.4)
-_CUDA = _Speeds(0.00005, ((2**25, 0.0002), (float("inf"), 0.0004)), 80_000, 0.003)
+_CPU = _Speeds(0.012, ((2**20, 0.007), (2**25, 0.009), (math.inf, 0.025)), 0.09, 100_000, 0.4, 2)
+_CUDA = _Speeds(0.00005, ((2**25, 0.0002), (math.inf, 0.0004)), 0.0004, 80_000, 0.003, 128)
 
 
 def check_engine(engine: str) -> None:
@@ -46,40 +62,95 @@ def needs_reference(b: Tensor, engine: Engine) -> bool:
     return is_exporting_to_onnx()
 
 
-def gram_is_cheaper(matrices: Matrices) -> bool:
-    """Whether a stepwise layer should multiply by G, not by D and then W."""
-    D, W = matrices.D, matrices.W
-    if matrices.fused is None or matrices.wide or D.is_complex():
-        return False
-    return D.shape[1] <= 2 * D.shape[0] and not (D.requires_grad or W.requires_grad)
+def choose_form(b: Tensor, matrices: Matrices, layers: int, engine: Engine) -> Form:
+    """The form that should be fastest, unless an engine is named."""
+    if engine != "auto":
+        return "fused" if engine == "fused" else "stepwise"
+    costs = _Costs(b, matrices)
+    fused, stepwise = costs.fused(layers), costs.stepwise(layers)
+    if costs.factored(layers) < min(fused, stepwise):
+        return "factored"
+    return "fused" if fused <= stepwise else "stepwise"
 
 
 def prefers_fused(b: Tensor, matrices: Matrices, layers: int, passes: int = 0) -> bool:
-    """Whether the fused engine should beat a stepwise one that adds `passes` over the codes."""
-    D = matrices.D
-    ready = matrices.fused is not None
-    if not ready and not gram_fits(D):
-        return False
-    speeds = _CUDA if b.is_cuda else _CPU
-    batch = _TYPICAL_BATCH if torch.compiler.is_compiling() else b.shape[0]
-    measurements, atoms = D.shape
-    gram_bytes, matrix_bytes = _gram_bytes(D), measurements * atoms * D.element_size()
-    product = matrix_bytes * speeds.multiply_add / (2 if D.is_complex() else 4)
+    """Whether layers on G should beat stepwise ones that add `passes` over the codes."""
+    costs = _Costs(b, matrices)
+    return costs.fused(layers) <= costs.stepwise(layers, passes)
 
-    fused = batch * (product + layers * matrices.density * _reading(gram_bytes, speeds))
-    if not ready:
-        fused += atoms * product * 2 + 4 * _reading(gram_bytes, speeds)
-    products = max(2 * batch * product, _reading(2 * matrix_bytes, speeds))
-    stepwise = layers * (speeds.layer + products + passes * batch * atoms * speeds.entry)
-    return fused <= stepwise
+
+def gram_is_cheaper(b: Tensor, matrices: Matrices) -> bool:
+    """Whether a stepwise layer should multiply by G, not by D and then W."""
+    costs = _Costs(b, matrices)
+    return costs.by_gram() <= costs.by_factors()
+
+
+class _Costs:
+    """The time of each way to run a problem, which is infinite where that way is closed."""
+
+    def __init__(self, b: Tensor, matrices: Matrices) -> None:
+        self.matrices, D = matrices, matrices.D
+        self.speeds = _CUDA if b.is_cuda else _CPU
+        self.batch = _TYPICAL_BATCH if torch.compiler.is_compiling() else b.shape[0]
+        self.measurements, self.atoms = D.shape
+        self.parts = 2 if D.is_complex() else 1  # of a number
+        self.gram_bytes = _gram_bytes(D)
+        self.matrix_bytes = self.measurements * self.atoms * D.element_size()
+        self.skips_zeros = (
+            b.is_cpu
+            and self.parts == 1
+            and self.batch >= LEAST_ROWS
+            and matrices.density <= MOST_DENSITY
+        )
+
+    def fused(self, layers: int) -> float:
+        speeds, product = self.speeds, self._product(self.matrix_bytes)
+        # A signal reads nearly the same rows in each layer, so only two readings are from afar.
+        rows = self.matrices.density * self.gram_bytes
+        signal = 2 * rows * speeds.byte(self.gram_bytes) + (layers - 2) * speeds.reading(rows)
+        running = max(self.batch, speeds.workers) * (product + signal)
+        if self.matrices.fused is not None:
+            return running
+        if self.gram_bytes > _MOST_GRAM_BYTES:
+            return math.inf
+        forming = 2 * self.atoms * product + 4 * self.gram_bytes * speeds.copy
+        return speeds.layer / 2 + forming + running
+
+    def factored(self, layers: int) -> float:
+        # The kernel keeps the residual in a row that is as long as a code.
+        if self.measurements > self.atoms:
+            return math.inf
+        speeds = self.speeds
+        layer = speeds.reading((1 + self.matrices.density) * self.parts * self.matrix_bytes)
+        transposing = 0 if self.matrices.fused else 3 * self.matrix_bytes * speeds.copy
+        return transposing + max(self.batch, speeds.workers) * (layers + 1) * layer
+
+    def stepwise(self, layers: int, passes: int = 0) -> float:
+        entries = (1 + passes) * self.batch * self.atoms * self.speeds.entry
+        return layers * (self.speeds.layer + entries + min(self.by_gram(), self.by_factors()))
+
+    def by_gram(self) -> float:
+        D, W, fused, wide, _ = self.matrices
+        if fused is None or wide or self.parts > 1 or D.requires_grad or W.requires_grad:
+            return math.inf
+        return self._times_codes(self.gram_bytes)
+
+    def by_factors(self) -> float:
+        return self._times_codes(self.matrix_bytes) + self._times_signals(self.matrix_bytes)
+
+    def _times_codes(self, size: int) -> float:
+        if not self.skips_zeros:
+            return self._times_signals(size)
+        near = self.batch * self.matrices.density * size * self.speeds.byte(0)
+        return size * self.speeds.copy + near
+
+    def _times_signals(self, size: int) -> float:
+        return self.batch * self._product(size) + size * self.speeds.copy
+
+    def _product(self, size: int) -> float:
+        """One row times a matrix of this size, in a library's product."""
+        return size * self.speeds.multiply_add * self.parts / 4
 
 
 def _gram_bytes(D: Tensor) -> int:
     return D.shape[1] ** 2 * D.element_size() * (2 if D.is_complex() else 1)
-
-
-def _reading(size: int, speeds: _Speeds) -> float:
-    for limit, cost in speeds.reads:
-        if size <= limit:
-            return size * cost
-    raise AssertionError("the last level has no limit")

@@ -6,12 +6,12 @@ Signals and codes have one batch axis here, and everything has one precision and
 from torch import Tensor
 
 from alista_fast._ops import specification
-from alista_fast._ops.choice import Engine, gram_is_cheaper, needs_reference, prefers_fused
-from alista_fast._ops.linear_maps import Multiply, analyse, is_matrix, synthesise
-from alista_fast._ops.matrices import Matrices, fuse
-from alista_fast._ops.products import matmul, minus_product, plain_matmul
+from alista_fast._ops.choice import Engine, choose_form, gram_is_cheaper, needs_reference
+from alista_fast._ops.linear_maps import analyse, is_matrix, residual
+from alista_fast._ops.matrices import Matrices, factors, fuse
 from alista_fast._ops.real_form import complex_rows, real_rows, real_schedule
 from alista_fast._ops.schedule import LOOKAHEAD, WIDE_PRODUCT, Correlate, Schedule, State
+from alista_fast._ops.sparse_product import minus_product
 from alista_fast._ops.stack_kernels import stack
 
 _NO_MATRICES = (None, None, None)
@@ -28,14 +28,17 @@ def decode(
 ) -> State:
     """Runs the schedule with one D and W, on the engine that suits them unless one is named."""
     if needs_reference(b, engine):
-        return specification.run_layers(correlation(b, matrices, plain_matmul), schedule, start)
-    if matrices.fused is None and not (is_matrix(matrices.D) and is_matrix(matrices.W)):
-        return decode_with(correlation(b, matrices), schedule, engine, start)
-    layers = schedule.gamma.shape[0]
-    if engine == "stepwise" or (engine == "auto" and not prefers_fused(b, matrices, layers)):
-        by_gram = gram_is_cheaper(matrices)
-        return _stepwise((_by_gram if by_gram else correlation)(b, matrices), schedule, start)
-    fused = matrices.fused or fuse(matrices.D, matrices.W)
+        return specification.run_layers(correlation(b, matrices, engine), schedule, start)
+    if not (is_matrix(matrices.D) and is_matrix(matrices.W)):
+        return decode_with(correlation(b, matrices, engine), schedule, engine, start)
+    form = choose_form(b, matrices, schedule.gamma.shape[0], engine)
+    if form == "stepwise":
+        by_gram = gram_is_cheaper(b, matrices)
+        correlate = _by_gram(b, matrices) if by_gram else correlation(b, matrices, engine)
+        return _stepwise(correlate, schedule, start)
+    fused = matrices.fused or (fuse if form == "fused" else factors)(matrices.D, matrices.W)
+    if form == "factored":
+        fused = fused._replace(gram=None)
     if matrices.wide:
         schedule = schedule._replace(flags=schedule.flags | WIDE_PRODUCT)
     return _stack(b, fused, schedule, start, keep_previous)
@@ -52,17 +55,16 @@ def decode_with(
     return _stepwise(correlate, schedule, start)
 
 
-def correlation(b: Tensor, matrices: Matrices, multiply: Multiply = matmul) -> Correlate:
-    """u = (b - x Dᵀ) conj(W) by two library products, or by operators."""
-    D, W = matrices.D, matrices.W
-    return lambda _, x: analyse(b if x is None else b - synthesise(x, D, multiply), W, multiply)
+def correlation(b: Tensor, matrices: Matrices, engine: Engine) -> Correlate:
+    """u = (b - x Dᵀ) conj(W) by two products, or by operators."""
+    return lambda _, x: analyse(residual(b, x, matrices.D, engine), matrices.W, engine)
 
 
 def _by_gram(b: Tensor, matrices: Matrices) -> Correlate:
-    """u = b W - x G by one library product."""
+    """u = b W - x G by one product."""
     assert matrices.fused is not None
-    c, gram = matmul(b, matrices.W), matrices.fused.gram
-    return lambda _, x: c if x is None else minus_product(c, x, gram)
+    c, gram = analyse(b, matrices.W, "stepwise"), matrices.fused.gram
+    return lambda _, x: c if x is None else minus_product(x, gram, c)
 
 
 def _stepwise(correlate: Correlate, schedule: Schedule, start: State) -> State:

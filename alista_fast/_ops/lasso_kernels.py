@@ -28,6 +28,7 @@ from alista_fast._ops.matrices import Matrices, fuse, with_aligned_rows
 from alista_fast._ops.products import exact_matmul
 from alista_fast._ops.registration import define_operator
 from alista_fast._ops.schedule import NONNEGATIVE
+from alista_fast._ops.sparse_product import skipping_zeros
 from alista_fast._ops.stack_kernels import Inputs, stack_fields
 
 _FIRST_ROUND = 256  # steps, which is enough for most signals
@@ -125,7 +126,7 @@ def _stepwise(
     D: Tensor, b: Tensor, penalty: Tensor, start: Tensor | None, goal: Goal, steps: int
 ) -> Progress:
     def residuals(x: Tensor) -> tuple[Tensor, Tensor]:
-        r = b - exact_matmul(x, D.T)
+        r = skipping_zeros(x, D.T, b)
         return r, exact_matmul(r, D)
 
     start = b.new_zeros(penalty.shape) if start is None else start

@@ -10,11 +10,14 @@ from alista_fast._ops.real_form import real_matrix
 
 
 class FusedMatrices(NamedTuple):
-    """Real D, W and G = DᵀW. G is only a store of that product: no gradient flows through it."""
+    """Real D, W and G = DᵀW. G is only a store of that product: no gradient flows through it.
+
+    Where G is None, the kernel multiplies by D and then by W.
+    """
 
     D: Tensor
     W: Tensor
-    gram: Tensor
+    gram: Any
 
 
 class Matrices(NamedTuple):
@@ -33,9 +36,14 @@ def fuse(D: Tensor, W: Tensor, gram: Tensor | None = None) -> FusedMatrices:
         # c - x G cancels, so G's own rounding sets the floor of the error.
         gram = (widened(D.detach()).T @ widened(W.detach()).conj()).to(D.dtype)
     gram = gram.detach()
+    return factors(D, W)._replace(gram=real_matrix(gram) if D.is_complex() else gram)
+
+
+def factors(D: Tensor, W: Tensor) -> FusedMatrices:
+    """The same without G, for so few signals that forming it would take longer than they do."""
     if D.is_complex():
-        return FusedMatrices(real_matrix(D.conj()), real_matrix(W.conj()), real_matrix(gram))
-    return FusedMatrices(D, W, gram)
+        return FusedMatrices(real_matrix(D.conj()), real_matrix(W.conj()), None)
+    return FusedMatrices(D, W, None)
 
 
 def with_aligned_rows(matrix: Tensor) -> Tensor:

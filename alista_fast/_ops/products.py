@@ -24,6 +24,15 @@ def exact_matmul(a: Tensor, b: Tensor) -> Tensor:
     return (widened(a) @ widened(b)).to(a.dtype)
 
 
+def exact_minus_product(a: Tensor, b: Tensor, start: Tensor | None) -> Tensor:
+    """`start - exact_matmul(a, b)` for matrices, in one pass where that is exact. None is zero."""
+    if start is not None and _keeps_precision(a):
+        with without_autocast(a):
+            return torch.addmm(start, a, b, alpha=-1)
+    product = exact_matmul(a, b).neg_()
+    return product if start is None else product.add_(start)
+
+
 def _keeps_precision(a: Tensor) -> bool:
     backend = torch.backends.cuda if a.is_cuda else torch.backends.mkldnn
     return not has_kernels(a) or backend.matmul.fp32_precision in ("none", "ieee")
@@ -56,11 +65,3 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     if is_traced() and has_kernels(a) and not is_exporting_to_onnx():
         return _matmul(a, b)[0]
     return plain_matmul(a, b)
-
-
-def minus_product(c: Tensor, a: Tensor, b: Tensor) -> Tensor:
-    """`c - matmul(a, b)` for matrices, in one pass where that is exact."""
-    if is_traced() or not _keeps_precision(a):
-        return c - matmul(a, b)
-    with without_autocast(a):
-        return torch.addmm(c, a, b, alpha=-1)

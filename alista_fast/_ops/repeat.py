@@ -3,23 +3,20 @@
 Signals and codes have one batch axis here, and everything has one precision and device.
 """
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from alista_fast._ops import linear_maps, native, specification
-from alista_fast._ops.checks import can_read, for_kernel
+from alista_fast._ops.checks import can_read
 from alista_fast._ops.choice import Engine, needs_reference, prefers_fused
 from alista_fast._ops.engines import correlation, decode_with
 from alista_fast._ops.iterations import empty_results, no_gradient
 from alista_fast._ops.matrices import Matrices, fuse
-from alista_fast._ops.products import matmul, plain_matmul
 from alista_fast._ops.real_form import complex_rows, real_rows, real_schedule
 from alista_fast._ops.registration import define_operator
-from alista_fast._ops.schedule import WIDE_PRODUCT, Correlate, Schedule, State
+from alista_fast._ops.schedule import WIDE_PRODUCT, Schedule, State
 from alista_fast._ops.stack_kernels import Inputs, stack_fields
 
 _STILL = 0.05  # as in csrc/stack/repeat.h
@@ -61,10 +58,7 @@ def repeat(
         or (engine == "auto" and prefers_fused(b, matrices, schedule.gamma.shape[0]))
     )
     if needs_reference(b, engine) or not is_fused:
-        multiply = plain_matmul if needs_reference(b, engine) else matmul
-        correlate = correlation(b, matrices, multiply)
-        synthesise = partial(linear_maps.synthesise, D=matrices.D, multiply=multiply)
-        return repeat_with(b, synthesise, correlate, schedule, rule, engine, start)
+        return _stepwise(b, matrices, schedule, rule, engine, start)
 
     fused = matrices.fused or fuse(matrices.D, matrices.W)
     if matrices.wide:
@@ -77,16 +71,11 @@ def repeat(
     return Verdict(complex_rows(x) if is_complex else x, *rest)
 
 
-def repeat_with(
-    b: Tensor,
-    synthesise: Callable[[Tensor], Tensor],
-    correlate: Correlate,
-    schedule: Schedule,
-    rule: Rule,
-    engine: Engine,
-    start: State,
+def _stepwise(
+    b: Tensor, matrices: Matrices, schedule: Schedule, rule: Rule, engine: Engine, start: State
 ) -> Verdict:
-    """Repeats one layer at a time, with any way of computing x Dᵀ and u."""
+    """Repeats one layer at a time, with D and W in any form."""
+    correlate = correlation(b, matrices, engine)
     schedule = specification.with_signal_scale(correlate, schedule)
     layers = schedule.gamma.shape[0]
     last = schedule.between(layers - 1, layers)
@@ -96,7 +85,7 @@ def repeat_with(
     kept_at = taken = torch.zeros_like(size, dtype=torch.int64)
     for repeats in range(rule.most_repeats + 1):
         x, previous = state
-        misfit = norm(b - synthesise(x))
+        misfit = norm(linear_maps.residual(b, x, matrices.D, engine))
         is_sound = (misfit <= rule.misfit * size) & is_sparse(
             x, misfit, b.shape[1], rule.most_active
         )
@@ -141,10 +130,9 @@ def _forward(*args: Any) -> tuple[Tensor, ...]:
     *inputs, group, flags = args[: -len(Rule._fields)]
     rule = Rule(*args[-len(Rule._fields) :])
     b, D = inputs[:2]
-    fields = stack_fields(inputs, group, flags)
+    fields = stack_fields(inputs, group, flags, reads_atoms=True)
     outputs = empty_results(b, D)
-    atoms = for_kernel("D", D.T, inputs[2].T.shape, b.dtype, b.device)
-    native.call("repeat", b, (*fields, atoms, *rule, *outputs))
+    native.call("repeat", b, (*fields, *rule, *outputs))
     return outputs
 
 

@@ -13,6 +13,7 @@ from alista_fast._ops import native
 from alista_fast._ops.checks import expect, expect_groups, for_kernel
 from alista_fast._ops.products import exact_matmul
 from alista_fast._ops.registration import define_operator
+from alista_fast._ops.sparse_product import skipping_zeros
 
 _MOST_ATOMS = 2**26  # The kernels address one signal's scratch rows with 32 bits.
 # Values in each per-layer record of the backward pass: within a CPU's cache, or filling a GPU.
@@ -20,7 +21,7 @@ _MOST_RECORDED = {"cpu": 2**21, "cuda": 2**26}
 
 
 class Inputs(NamedTuple):
-    """The operator's tensors. The kernels read W and G; D is here for its gradient."""
+    """The operator's tensors. The kernels read W and G, and D where G is None."""
 
     b: Tensor
     D: Any
@@ -43,9 +44,11 @@ _RECORDED = frozenset(("D", "W", "atom_weight"))  # Their gradients need a row f
 _SCALARS = ("gamma", "theta", "beta", "slope")
 
 
-def stack_fields(inputs: Sequence[Any], group: int, flags: int) -> tuple[Any, ...]:
+def stack_fields(
+    inputs: Sequence[Any], group: int, flags: int, reads_atoms: bool = False
+) -> tuple[Any, ...]:
     """Checks the `Inputs`, and lays them out as `Stack` in csrc/stack/params.h."""
-    b, _, W, gram, gamma, theta, beta, slope, support, weight, *rest = inputs
+    b, D, W, gram, gamma, theta, beta, slope, support, weight, *rest = inputs
     signal_weight, fitted_range, start, start_previous = rest
     dtype, device = b.dtype, b.device
     if dtype is not torch.float32 and dtype is not torch.float64:
@@ -59,15 +62,19 @@ def stack_fields(inputs: Sequence[Any], group: int, flags: int) -> tuple[Any, ..
             f"there are {measurements} measurements, {atoms} atoms and {layers} layers, but there "
             f"must be from 1 to {_MOST_ATOMS} of each"
         )
+    if D is not None and gram is None and measurements > atoms:
+        raise ValueError(f"gram is None, but is needed for a D of shape {(measurements, atoms)}")
     if group != 1:
         expect_groups(group, atoms)
     W, weight_stride = _matrix("W", W, (measurements, atoms), dtype, device)
     gram, gram_stride = _matrix("gram", gram, (atoms, atoms), dtype, device)
+    by_atom = D.T if D is not None and (reads_atoms or gram is None) else None
     weight_shape = (atoms,) if weight is None or weight.ndim == 1 else (layers, atoms)
     return (
         b.contiguous().resolve_neg(),
         W,
         gram,
+        for_kernel("D.T", by_atom, (atoms, measurements), dtype, device),
         for_kernel("gamma", gamma, per_layer, dtype, device),
         for_kernel("theta", theta, per_layer, dtype, device),
         for_kernel("beta", beta, per_layer, dtype, device),
@@ -209,7 +216,7 @@ def _chunk_gradients(
     if "W" in wanted:
         found["W"] = exact_matmul(b.T, d_correlation)
     if gram_inputs is not None:
-        found["through_gram"] = exact_matmul(gram_inputs.T, d_updates).neg_()
+        found["through_gram"] = skipping_zeros(gram_inputs.T, d_updates)
     if d_atom_weight is not None:
         found["atom_weight"] = d_atom_weight.sum(0)
     return {name: gradient for name, gradient in found.items() if gradient is not None}

@@ -8,8 +8,9 @@ from torch import Tensor, nn
 
 from alista_fast._ops.choice import Engine
 from alista_fast._ops.engines import decode, decode_with
+from alista_fast._ops.linear_maps import analyse, residual
 from alista_fast._ops.matrices import Matrices
-from alista_fast._ops.products import exact_matmul, matmul
+from alista_fast._ops.products import exact_matmul
 from alista_fast._ops.schedule import LOGARITHMIC, Correlate, Schedule
 from alista_fast.models.absolute import AbsoluteDecoder, Support
 from alista_fast.models.alista import ALISTA
@@ -140,10 +141,10 @@ class LISTACPSS(LearnedDecoder):
         self.weights.copy_(self._pack(gamma[:, None, None] * torch.stack(weights)))
 
     def _run(self, b: Tensor, stages: list[Matrices], schedule: Schedule) -> Tensor:
-        synthesis, analysis = stages[0].D.T, self._unpack(self.weights).conj().unbind()
+        D, weights, engine = stages[0].D, self._unpack(self.weights).unbind(), self.engine
 
         def correlate(k: int, x: Tensor | None) -> Tensor:
-            return matmul(b if x is None else b - matmul(x, synthesis), analysis[k])
+            return analyse(residual(b, x, D, engine), weights[k], engine)
 
         return self._run_untied(correlate, schedule)
 
@@ -187,11 +188,13 @@ class LISTA(LearnedDecoder):
         self.scales.copy_(gamma / gamma[0])
 
     def _run(self, b: Tensor, stages: list[Matrices], schedule: Schedule) -> Tensor:
-        drive = matmul(b, self._unpack(self.weights).conj())
+        drive = analyse(b, self._unpack(self.weights), self.engine)
         recurrent = self._unpack(self.recurrent_weights).unbind()
 
         def correlate(k: int, x: Tensor | None) -> Tensor:
-            # The engines add x to this.
-            return drive if x is None else self.scales[k] * drive + matmul(x, recurrent[k]) - x
+            if x is None:
+                return drive
+            # aₖ b conj(W) + x Sₖ - x, since the engines add x.
+            return residual(self.scales[k] * drive - x, -x, recurrent[k].T, self.engine)
 
         return self._run_untied(correlate, schedule)

@@ -87,8 +87,8 @@ struct CoreTeam {
   }
 
   // out[i] = matrix[i, :] . vector for the listed rows, and 0 for the others.
-  static void dot_rows(T* out, Matrix<T> matrix, const T* vector, RowList rows) {
-    each(matrix.width, [&](int i) { store(out + i, Lanes{}); });
+  static void dot_rows(T* out, int length, Matrix<T> matrix, const T* vector, RowList rows) {
+    each(length, [&](int i) { store(out + i, Lanes{}); });
     for_bands(matrix, rows, [&](auto band) { band.dot(out, vector); });
   }
 

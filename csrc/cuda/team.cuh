@@ -123,8 +123,9 @@ class BlockTeam {
   }
 
   // out[i] = matrix[i, :] . vector for the rows that `find` has just listed, and 0 for the others.
-  ALISTA_DEVICE static void dot_rows(T* out, Matrix<T> matrix, const T* vector, RowList rows) {
-    each(matrix.width, [&](int i) { put(out + i, Lanes{}); });
+  ALISTA_DEVICE static void dot_rows(T* out, int length, Matrix<T> matrix, const T* vector,
+                                     RowList rows) {
+    each(length, [&](int i) { put(out + i, Lanes{}); });
     __syncthreads();  // A warp writes its rows' entries, whoever owns them.
     constexpr int kAtOnce = kWarp / kLanesPerRow;
     for (int first = warp() * kAtOnce; first < rows.count; first += warps() * kAtOnce) {

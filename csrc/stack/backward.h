@@ -166,7 +166,7 @@ struct LayerGradient {
 
   // Fills `work` with G du wherever an earlier threshold, or the caller, can pass it on.
   ALISTA_DEVICE void through_gram(int64_t k, const LayerRows<T>& rows) {
-    if (!p.gram) return layer.fetch(work, nullptr, 0);
+    if (!p.gram && !p.by_atom) return layer.fetch(work, nullptr, 0);
     const bool lookahead = p.flags & kLookahead;
     const bool whole = (job.d_start || job.d_start_previous) && k <= lookahead;
     const T *first = rows.x, *second = lookahead ? rows.previous : rows.x;
@@ -175,12 +175,18 @@ struct LayerGradient {
                       [=](int i) { return magnitude(first[i]) + magnitude(second[i]); });
       first = second = work;
     }
+    const bool reversed = k % 2 == 0;
+    if (!p.gram) {  // G du = D^T (W du)
+      const int all = team.find(p.measurements, layer.list, [](int) { return V{} == V{}; });
+      team.dot_rows(layer.norms, p.measurements, layer.weights(), du,
+                    {layer.list.indices, all, reversed});
+    }
     const T floor = whole ? -1 : 0;
     const int count = team.find(atoms, layer.list, [&](int i) {
       return magnitude(team.get(first + i)) + magnitude(team.get(second + i)) != floor;
     });
-    team.dot_rows(work, {p.gram, p.gram_stride, atoms}, du,
-                  {layer.list.indices, count, k % 2 == 0});
+    team.dot_rows(work, atoms, p.gram ? layer.gram() : layer.by_atom(), p.gram ? du : layer.norms,
+                  {layer.list.indices, count, reversed});
   }
 
   // Replaces dz with the gradient of x, and d_previous likewise. Returns beta's gradient.

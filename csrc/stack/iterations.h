@@ -24,10 +24,10 @@ struct Lasso {
 };
 
 // Runs the stack, and then its last layer again until r = b - D x is small or has stopped falling.
+// The stack has both D and G.
 template <class T>
 struct Repeat {
   Stack<T> stack;
-  const T* atoms;        // (M, N), which is D transposed
   int64_t most_repeats;  // These six are alista_fast._ops.repeat.Rule, which explains them.
   int64_t patience, most_active;
   double misfit, enough, gain;

@@ -88,7 +88,7 @@ class LassoSolver {
     c_squared_ = team_.sum(squares);
     squares = V{};
     team_.each(p_.measurements, [&](int i) {
-      const V b = team_.read(p_.signals + signal * p_.measurements, i, p_.measurements);
+      const V b = team_.read(layer_.b, i, p_.measurements);
       squares += b * b;
     });
     b_squared_ = team_.sum(squares);

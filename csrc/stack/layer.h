@@ -62,6 +62,7 @@ struct Layer {
   const int atoms, group;
   T *const c, *const norms;
   const List<T> list;
+  const T* b;
   T unit;                   // the signal's largest value: squares are taken in this unit
   T given_weight, rescale;  // the two factors of the signal's thresholds
   bool rescaled;
@@ -90,6 +91,7 @@ struct Layer {
 
   // Takes up a signal whose c is at `correlation`, and fills x and previous with its start.
   ALISTA_DEVICE void begin(int64_t signal, const T* correlation, T* x, T* previous) {
+    b = p.signals + signal * p.measurements;
     fetch(c, correlation, 0);
     fetch(x, p.start, signal);
     fetch(previous, p.start_previous, signal);
@@ -144,13 +146,13 @@ struct Layer {
       const V x = team.get(rows.x + i);
       return multiply_add(splat<V>(beta), x - team.get(rows.previous + i), x);
     };
-    if (p.gram) {
+    if (p.gram || p.by_atom) {
       const T* point = rows.x;
       if (p.flags & kLookahead) {
         team.each(atoms, [&](int i) { team.put(rows.z + i, extrapolated(i)); });
         point = rows.z;
       }
-      correlate(rows.u, point, reversed);
+      p.gram ? correlate(rows.u, point, reversed) : correlate_by_factors(rows.u, point, reversed);
     } else {
       team.each(atoms, [&](int i) { team.put(rows.u + i, team.get(c + i)); });
     }
@@ -167,7 +169,25 @@ struct Layer {
 
   // u = c - x G
   ALISTA_DEVICE void correlate(T* u, const T* x, bool reversed) const {
-    team.subtract_rows(u, c, x, atoms, {p.gram, p.gram_stride, atoms}, list, reversed);
+    team.subtract_rows(u, c, x, atoms, gram(), list, reversed);
+  }
+
+  // u = (b - x D^T) W. The residual takes the row of the norms, which is free until z is known.
+  ALISTA_DEVICE void correlate_by_factors(T* u, const T* x, bool reversed) const {
+    const int length = p.measurements;
+    T* const r = norms;
+    team.each(length, [&](int i) { team.put(r + i, team.read(b, i, length)); });
+    team.subtract_rows(r, r, x, atoms, by_atom(), list, reversed);
+    team.each(length, [&](int i) { team.put(r + i, -team.get(r + i)); });
+    // Zeros, but for the NaN with which `begin` marks a signal that cannot be used.
+    team.each(atoms, [&](int i) { team.put(u + i, team.get(c + i) - team.get(c + i)); });
+    team.subtract_rows(u, u, r, length, weights(), list, reversed);
+  }
+
+  ALISTA_DEVICE Matrix<T> gram() const { return {p.gram, p.gram_stride, atoms}; }
+  ALISTA_DEVICE Matrix<T> weights() const { return {p.weights, p.weight_stride, atoms}; }
+  ALISTA_DEVICE Matrix<T> by_atom() const {
+    return {p.by_atom, p.measurements, int(p.measurements)};
   }
 
   // How many numbers a row holds.

@@ -6,7 +6,8 @@
 //     x_next = shrink(z)                 (shrink.h, on the norm of each group of entries)
 //
 // Entry m's threshold is theta * atom_weight[m] * signal_weight, times rms(u) with kAdaptive.
-// Without W the signals are c itself; without G, u = c. The stepwise engine omits both.
+// With D in the place of G, u = (b - x D^T) W, and N is at most M. With neither, u = c. Without W
+// the signals are c itself. The stepwise engine omits all three.
 //
 // alista_fast/_ops/stack_kernels.py fills these fields in order.
 #pragma once
@@ -29,6 +30,7 @@ struct Stack {
   const T* signals;         // (B, N), or (B, M) without weights
   const T* weights;         // (N, M) or null
   const T* gram;            // (M, M) or null
+  const T* by_atom;         // (M, N), which is D transposed, or null
   const T* gamma;           // (K)
   const T* theta;           // (K), or null for 1
   const T* beta;            // (K), or null for 0

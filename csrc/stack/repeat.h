@@ -33,7 +33,7 @@ ALISTA_DEVICE void process(const Repeat<T>& job, Schedule<T> schedule, Team& tea
   T *b = history, *r = history + Rows<T>::stride(measurements);
   V peak = splat<V>(smallest_normal<T>());
   team.each(measurements, [&](int i) {
-    team.put(b + i, team.read(p.signals + signal * measurements, i, measurements));
+    team.put(b + i, team.read(layer.b, i, measurements));
     peak = greater(peak, magnitude(team.get(b + i)));
   });
   // Squares of the raw values could overflow or vanish.
@@ -64,8 +64,7 @@ ALISTA_DEVICE void process(const Repeat<T>& job, Schedule<T> schedule, Team& tea
       return team.find(layer.atoms, layer.list,
                        [&](int i) { return ~(magnitude(team.get(x + i)) <= level); });
     };
-    team.subtract_rows(r, b, x, layer.atoms, {job.atoms, measurements, measurements}, layer.list,
-                       false);
+    team.subtract_rows(r, b, x, layer.atoms, layer.by_atom(), layer.list, false);
     const T misfit = norm(measurements, [&](int i) { return team.get(r + i); });
     const T moved =
         norm(layer.atoms, [&](int i) { return team.get(x + i) - team.get(previous + i); });

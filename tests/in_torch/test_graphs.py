@@ -44,6 +44,7 @@ def recorded_calls():
                 results(layer, signals(3), layer.parameters())
     with Recorder():
         results(lambda b: torch.ops.alista_fast.matmul(b, b.T)[0], signals(3))
+        results(lambda b: torch.ops.alista_fast.minus_product(b, b.T @ b, 2 * b)[0], signals(3))
     return calls
 
 

@@ -1,10 +1,13 @@
 """The table of cases that every backend and engine must pass."""
 
+from contextlib import contextmanager
 from dataclasses import dataclass
+from unittest import mock
 
 import torch
 
 import alista_fast as af
+from alista_fast._ops import engines
 
 
 @dataclass(frozen=True)
@@ -81,8 +84,23 @@ class Case:
         if engine == "reference":
             result = getattr(af.reference, self.op)(**arguments)
         else:
-            result = getattr(af.functional, self.op)(**arguments, engine=engine)
+            with forced(engine) as name:
+                result = getattr(af.functional, self.op)(**arguments, engine=name)
         return result if isinstance(result, tuple) else (result,)
+
+
+@contextmanager
+def forced(form):
+    """Gives the engine to name. Only "auto" takes the factored form, and never for a tall D."""
+
+    def choose(b, matrices, *_):
+        return "factored" if b.shape[1] <= matrices.D.shape[1] else "fused"
+
+    if form != "factored":
+        yield form
+        return
+    with mock.patch.object(engines, "choose_form", choose):
+        yield "auto"
 
 
 def as_operator(matrix):
@@ -150,3 +168,4 @@ CASES = [
 ]
 BY_NAME = {case.name: case for case in CASES}
 ENGINES = ("fused", "stepwise")
+FORMS = (*ENGINES, "factored")

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from alista_fast._ops.stack_kernels import Inputs
-from tests.ops.cases import BY_NAME, ENGINES
+from tests.ops.cases import BY_NAME, FORMS
 
 CASES = [BY_NAME["started"], BY_NAME["adaptive-started"]]
 _SPELLED = {"x": "start[0]", "previous": "start[1]"}
@@ -20,7 +20,7 @@ every_argument = pytest.mark.parametrize(
 
 def assert_named(case, name, wrong, error, *values):
     tensors = case.tensors()
-    for engine in (*ENGINES, "reference"):
+    for engine in (*FORMS, "reference"):
         with pytest.raises(error, match=f"^{re.escape(_SPELLED.get(name, name))} ") as raised:
             case.run(tensors | {name: wrong(tensors[name])}, engine)
         assert all(str(value) in str(raised.value) for value in values)
@@ -113,7 +113,7 @@ def test_the_registered_operators_survive_any_option_or_gradient(backend):
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)
-@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("engine", FORMS)
 def test_the_zeros_that_autograd_makes_without_memory(case, engine):
     tensors = {name: t.requires_grad_() for name, t in case.tensors().items()}
     # The gradient of sgn is such a tensor.

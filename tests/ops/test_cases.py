@@ -1,4 +1,4 @@
-"""Every case against the reference, on every backend and both engines."""
+"""Every case against the reference, on every backend and engine."""
 
 from functools import cache
 
@@ -6,10 +6,10 @@ import pytest
 import torch
 
 from alista_fast._ops import stack_kernels
-from tests.ops.cases import BY_NAME, CASES, ENGINES, convert
+from tests.ops.cases import BY_NAME, CASES, FORMS, convert
 
 every_case = pytest.mark.parametrize("case", CASES, ids=str)
-both_engines = pytest.mark.parametrize("engine", ENGINES)
+every_form = pytest.mark.parametrize("engine", FORMS)
 
 
 def outputs_and_gradients(case, engine, dtype=torch.float64, device="cpu"):
@@ -46,14 +46,14 @@ def assert_close(found, wanted, relative):
 
 
 @every_case
-@both_engines
+@every_form
 def test_float64_codes_and_gradients(backend, engine, case):
     found = outputs_and_gradients(case, engine, device=backend.device)
     assert_close(found, expected(case), relative=1e-11)
 
 
 @every_case
-@both_engines
+@every_form
 def test_float32_one_layer_at_a_time(backend, engine, case):
     tensors = case.tensors()
     for k in range(case.K):
@@ -84,7 +84,7 @@ def test_float32_gradients(backend, name):
     assert_close(found, expected(BY_NAME[name]), relative=2e-5)
 
 
-@both_engines
+@every_form
 @pytest.mark.parametrize(
     "name", ["started", "per-atom", "complex", "adaptive-started", "adaptive-groups"]
 )
@@ -101,7 +101,7 @@ def test_gradcheck(backend, engine, name):
         assert torch.autograd.gradcheck(run, inputs, eps=1e-7, fast_mode=True)
 
 
-@both_engines
+@every_form
 @pytest.mark.parametrize("name", ["many-signals", "adaptive-groups"])
 def test_a_call_repeats_bit_for_bit(backend, engine, name):
     first, second = (

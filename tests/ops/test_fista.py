@@ -12,7 +12,7 @@ from alista_fast._ops.schedule import ADAPTIVE, LOOKAHEAD, Schedule, State
 from tests.ops import cases
 from tests.ops.lasso_cases import BY_NAME, lasso_cases
 
-both_engines = pytest.mark.parametrize("engine", cases.ENGINES)
+every_form = pytest.mark.parametrize("engine", cases.FORMS)
 
 
 def with_gradients(run, tensors):
@@ -44,7 +44,7 @@ def test_many_steps_reach_the_lasso(case):
     assert case.violation(af.fista(*tensors, 5000, **case.options), *tensors) < 1e-6
 
 
-@both_engines
+@every_form
 @lasso_cases("plain", "several-panels", "per-atom", "nonnegative", "groups", "complex-groups")
 def test_fista_and_its_gradients_match_the_reference(backend, engine, case):
     def run(engine, device):
@@ -53,11 +53,12 @@ def test_fista_and_its_gradients_match_the_reference(backend, engine, case):
             case.tensors(device=device),
         )
 
-    found, wanted = run(engine, backend.device), run("reference", "cpu")
-    torch.testing.assert_close(found, wanted, rtol=0, atol=1e-11)
+    with cases.forced(engine) as name:
+        found = run(name, backend.device)
+    torch.testing.assert_close(found, run("reference", "cpu"), rtol=0, atol=1e-11)
 
 
-@both_engines
+@every_form
 @pytest.mark.parametrize("flags", [LOOKAHEAD, LOOKAHEAD | ADAPTIVE])
 def test_lookahead_from_a_start_with_every_gradient(backend, engine, flags):
     def run(engine, device):
@@ -68,8 +69,9 @@ def test_lookahead_from_a_start_with_every_gradient(backend, engine, flags):
         tensors = cases.BY_NAME["adaptive-started"].tensors(device=device)
         return with_gradients(layers, tensors.values())
 
-    found, wanted = run(engine, backend.device), run("reference", "cpu")
-    torch.testing.assert_close(found, wanted, rtol=0, atol=1e-11)
+    with cases.forced(engine) as name:
+        found = run(name, backend.device)
+    torch.testing.assert_close(found, run("reference", "cpu"), rtol=0, atol=1e-11)
 
 
 def test_a_step_size_of_ones_own():
