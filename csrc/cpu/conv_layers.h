@@ -46,16 +46,13 @@ class ConvLayers {
   using V = Vector<T>;
   // The register tile of the analysis, and a chunk whose 64 maps fit in L1 beside the filters.
   static constexpr int kTilePositions = 6, kTileVectors = kRegisters / 8, kChunk = 24;
-  static constexpr int64_t kShortestSpan = 1536;
 
   const Conv<T>& p;
   const Target& target;
   const Geometry geometry{p};
   const int64_t padded_maps = round_up(p.maps, kLanes<T>);
   const int shift = 64 - __builtin_clzll(padded_maps - 1);
-  // A span reaches no further than the next one, so every other span can write at the same time.
-  const int64_t span_size = round_up(
-      lesser(geometry.positions, greater(kShortestSpan, geometry.lead + Geometry::kSlack)), kChunk);
+  const int64_t span_size = size_of_span(geometry);
   const int64_t spans = ceil_div(geometry.positions, span_size);
   const int64_t group_size = lesser(p.batch, 1 + 16 * (target.threads - 1) / spans);
   const int64_t tasks = group_size * spans;
@@ -198,6 +195,15 @@ class ConvLayers {
   }
 
  private:
+  // A span reaches no further than the next one, so every other span can write at the same time.
+  // Several come in fours, so that two threads have equal shares of the even ones and of the odd.
+  static int64_t size_of_span(const Geometry& g) {
+    constexpr int64_t kUsualSize = 1536;
+    const int64_t count = ceil_div(g.positions, kUsualSize);
+    const int64_t size = ceil_div(g.positions, count > 2 ? round_up(count, 4) : 1);
+    return round_up(lesser(g.positions, greater(size, g.lead + Geometry::kSlack)), kChunk);
+  }
+
   const T* thresholds(const Span& span, int64_t k) const {
     return p.theta + (span.image * p.layers + k) * p.maps;
   }
@@ -230,9 +236,10 @@ class ConvLayers {
     return count;
   }
 
-  // Adds the analysis to one register tile of the chunk.
+  // Adds the analysis to one register tile of the chunk. Inlined, it would get an extra
+  // instruction for each pixel's address.
   template <int kVectors>
-  ALISTA_INLINE void analyse(const T* residual, const T* weights, T* x) const {
+  __attribute__((noinline)) void analyse(const T* residual, const T* weights, T* x) const {
     const int64_t stride = int64_t(1) << shift, taps = geometry.taps, row = padded_maps;
     V z[kTilePositions][kVectors];
 #pragma GCC unroll 24
