@@ -1,5 +1,6 @@
 """Errors that name the argument, what it is and what it should be."""
 
+import cmath
 from collections.abc import Iterable
 from numbers import Integral
 from typing import Any
@@ -58,7 +59,9 @@ def expect_stack(name: str, matrices: Tensor, b: Tensor, shape: tuple[int, ...])
 def expect_finite(name: str, tensor: Tensor) -> None:
     """Raises if the tensor holds NaN or infinity, and says where."""
     # A sum is far quicker than a test of each value, and only overflow makes it a false alarm.
-    if tensor.is_meta or tensor.detach().sum().isfinite() or (finite := tensor.isfinite()).all():
+    if tensor.is_meta or cmath.isfinite(tensor.detach().sum().item()):
+        return
+    if (finite := tensor.isfinite()).all():
         return
     index = tuple((~finite).nonzero()[0].tolist())
     raise ValueError(f"{name} holds {tensor[index].item()} at {index}, but must be finite")

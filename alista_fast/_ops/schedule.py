@@ -52,6 +52,8 @@ class Schedule(NamedTuple):
 
     def to(self, dtype: torch.dtype) -> "Schedule":
         """The same schedule in another precision."""
+        if self.gamma.dtype == dtype:
+            return self
         fields = (
             t.to(dtype) if isinstance(t, Tensor) and t.is_floating_point() else t for t in self
         )

@@ -104,8 +104,7 @@ class Decoder(Saveable, Fittable):
             if layers not in range(1, self.layers + 1):
                 raise ValueError(f"layers is {layers}, but must be from 1 to {self.layers}")
             schedule = schedule.between(0, layers)
-        if schedule.gamma.dtype != (dtype := real_dtype(self.dictionary.dtype)):
-            schedule = schedule.to(dtype)
+        schedule = schedule.to(real_dtype(self.dictionary.dtype))
 
         parts = self._split(b, observed_D, mask)
         x = _joined([part.as_given(self._run_part(part, schedule)) for part in parts])

@@ -80,10 +80,12 @@ def _finishing_layer(matrices: Matrices) -> Schedule:
 
 def presented(given: Any, b: Tensor, found: Verdict) -> tuple[Any, SolveInfo]:
     """The codes and their `SolveInfo`, in the batch shape of `b` and as arrays like `given`."""
-    batch = b.shape[:-1]
-    x = found.x.reshape(*batch, found.x.shape[1]).to(code_dtype(b.dtype, found.x.dtype))
-    fields = found.converged, found.residual, found.repeats
-    return like(given, x), SolveInfo(*(like(given, field.reshape(batch)) for field in fields))
+    x, *fields = found.x, found.converged, found.residual, found.repeats
+    if b.ndim != 2:
+        batch = b.shape[:-1]
+        x, fields = x.reshape(*batch, x.shape[1]), [field.reshape(batch) for field in fields]
+    x = x.to(code_dtype(b.dtype, x.dtype))
+    return like(given, x), SolveInfo(*(like(given, field) for field in fields))
 
 
 def _rule(model: Any, max_repeats: int, tolerance: float) -> Rule:

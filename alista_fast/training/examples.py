@@ -119,9 +119,11 @@ class Examples:
         errors = _errors(decode(ranks.own_part(signals)), ranks.own_part(codes), codes)
         return _worth(_in_db(ranks.mean(errors * ranks.count())))
 
-    def judge(self, decode: Decode, count: int = HELD_OUT) -> float:
-        """The same loss on the first `count` held-out examples."""
+    def judge(self, decode: Decode, count: int = HELD_OUT, spared: float = 0) -> float:
+        """The same loss on the first `count` held-out examples, of which the worst are `spared`."""
         batch = first(self.held_out, count)
+        if spared:
+            decode = _sparing(decode, batch[1], spared)
         return self.agreed(_worth(level_scores(decode, batch)))
 
     def agreed(self, value: Tensor | float) -> float:
@@ -242,6 +244,18 @@ def level_scores(decode: Decode, batch: Batch) -> Tensor:
 def score(decode: Decode, batch: Batch) -> float:
     """The mean of `level_scores`."""
     return float(level_scores(decode, batch).mean())
+
+
+def _sparing(decode: Decode, codes: Tensor, share: float) -> Decode:
+    """`decode`, but with the true codes for the worst share of the signals at each noise level."""
+
+    def spared(signals: Tensor) -> Tensor:
+        estimates = decode(signals)
+        errors = rms(estimates - codes)
+        limit = errors.quantile(1 - share, dim=-2, keepdim=True, interpolation="higher")
+        return torch.where(errors > limit, codes, estimates)
+
+    return spared
 
 
 def _errors(estimates: Tensor, codes: Tensor, all_codes: Tensor) -> Tensor:

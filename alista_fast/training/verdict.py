@@ -21,6 +21,7 @@ from alista_fast.weights import coherence
 
 _GLANCE = 128  # held-out examples on which the lasso must come near to get the full comparison
 _NEAR_DB = 2.0
+_SPARED = 0.01  # the share of signals, its worst, without which the lasso must still come near
 _BEYOND_LASSO_DB = -60.0  # The lasso's bias keeps it from such errors in any reasonable time.
 _FIRST_PENALTY, _LEAST_PENALTY = 0.02, 1e-5
 _LASSO_STEPS = 3000
@@ -92,7 +93,13 @@ def _winning_penalty(model: AdaptiveALISTA, examples: Examples) -> float | None:
     if loss > own + _NEAR_DB:
         return None
     share, loss = _descend(lambda s: examples.judge(_lasso(model, s)), share, 1.5)
-    return share if loss < examples.judge(layers) else None
+    if loss >= examples.judge(layers):
+        return None
+    # A few failures can outweigh all the other signals, and `solve` reports those anyway.
+    rival, own = (
+        examples.judge(decode, spared=_SPARED) for decode in (_lasso(model, share), layers)
+    )
+    return share if rival < own + _NEAR_DB else None
 
 
 def _descend(loss: Callable[[float], float], start: float, factor: float) -> tuple[float, float]:

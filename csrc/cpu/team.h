@@ -5,6 +5,7 @@
 #pragma once
 
 #include "cpu/bands.h"
+#include "cpu/panels.h"
 
 namespace alista {
 namespace {
@@ -79,8 +80,14 @@ struct CoreTeam {
   static void subtract_rows(T* out, const T* from, const T* x, int length, Matrix<T> matrix,
                             List<T> list, bool reversed) {
     const int count = find(length, list, [&](int i) { return load(x + i) != 0; });
+    const RowList rows{list.indices, count, reversed};
+    if (matrix.width <= kMostHeld * kStep) {
+      return with_constant<kMostHeld>(ceil_div(matrix.width, kStep), [&](auto vectors) {
+        subtract_in_registers(Panel<T, vectors.value>{0, matrix.width}, out, from, x, matrix, rows);
+      });
+    }
     if (count == 0) return each(matrix.width, [&](int i) { store(out + i, load(from + i)); });
-    for_bands(matrix, {list.indices, count, reversed}, [&](auto band) {
+    for_bands(matrix, rows, [&](auto band) {
       band.subtract(out, from, x);
       from = out;
     });
@@ -93,6 +100,23 @@ struct CoreTeam {
   }
 
  private:
+  // Sums of at most this many vectors stay in registers, which saves setting up bands.
+  static constexpr int kMostHeld = kRegisters == 32 ? 16 : 14;
+
+  template <int kVectors>
+  ALISTA_INLINE static void subtract_in_registers(Panel<T, kVectors> panel, T* out, const T* from,
+                                                  const T* x, Matrix<T> matrix, RowList rows) {
+    Lanes sums[kVectors];
+    ALISTA_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] = panel.read(from, v);
+    for (int j = 0; j < rows.count; ++j) {
+      const Lanes factor = splat<Lanes>(x[rows[j]]);
+      ALISTA_UNROLL for (int v = 0; v < kVectors; ++v) {
+        sums[v] = multiply_subtract(factor, panel.read(matrix.row(rows[j]), v), sums[v]);
+      }
+    }
+    panel.write(out, sums);
+  }
+
   ALISTA_INLINE static int count_bits(unsigned bits) {
 #if defined(__POPCNT__)
     return __builtin_popcount(bits);
