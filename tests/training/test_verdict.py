@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import alista_fast as af
+from alista_fast.training import examples, verdict
 from bench import hard_problems
 from bench.problems import gaussian_dictionary, measure, nmse_db, sparse_codes
 
@@ -52,6 +53,20 @@ def test_where_the_lasso_wins_fit_says_so_and_solve_matches_its_best_penalty():
     peaks = (b @ D).abs().amax(1, keepdim=True)
     best = min(nmse_db(af.lasso(b, D, share * peaks), x) for share in (0.003, 0.007, 0.015, 0.03))
     assert nmse_db(model.solve(b)[0], x) < best + 0.3 < nmse_db(model(b), x)
+
+
+def test_a_few_failures_do_not_hand_solve_to_the_lasso(monkeypatch):
+    solve = af.AdaptiveALISTA.solve
+
+    def failing_rarely(model, b):
+        x, info = solve(model, b)
+        x.view(-1, x.shape[-1])[200::300] *= -1
+        return x, info
+
+    monkeypatch.setattr(af.AdaptiveALISTA, "solve", failing_rarely)
+    monkeypatch.setattr(verdict, "_GLANCE", examples.HELD_OUT)
+    model = af.fit(gaussian_dictionary(60, 120), sparsity=0.05, snr_db=30, steps=30)
+    assert model.fitted.lasso_penalty is None
 
 
 @pytest.mark.parametrize("snr_db", [math.inf, 25])
