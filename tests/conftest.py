@@ -3,6 +3,7 @@ import os
 import pytest
 import torch
 
+from alista_fast._ops import engines
 from tests.backends import DEFAULT, Backend, backend_names
 from tests.emulator.build import SANITIZING
 
@@ -45,3 +46,10 @@ def set_threads():
     before = torch.get_num_threads()
     yield torch.set_num_threads
     torch.set_num_threads(before)
+
+
+@pytest.fixture
+def chunks_of_one(monkeypatch):
+    """Makes the stepwise engine split even a small batch."""
+    monkeypatch.setattr(engines, "_CHUNK_VALUES", 1)
+    monkeypatch.setattr(engines, "_LEAST_CHUNK_ROWS", 1)

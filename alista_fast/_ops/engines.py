@@ -3,6 +3,10 @@
 Signals and codes have one batch axis here, and everything has one precision and device.
 """
 
+from collections.abc import Callable
+from typing import Any
+
+import torch
 from torch import Tensor
 
 from alista_fast._ops import specification
@@ -10,11 +14,14 @@ from alista_fast._ops.choice import Engine, choose_form, gram_is_cheaper, needs_
 from alista_fast._ops.linear_maps import analyse, is_matrix, residual
 from alista_fast._ops.matrices import Matrices, factors, fuse
 from alista_fast._ops.real_form import complex_rows, real_rows, real_schedule
+from alista_fast._ops.registration import is_traced
 from alista_fast._ops.schedule import LOOKAHEAD, WIDE_PRODUCT, Correlate, Schedule, State
 from alista_fast._ops.sparse_product import minus_product
 from alista_fast._ops.stack_kernels import stack
 
 _NO_MATRICES = (None, None, None)
+# A chunk's arrays stay in a CPU's last cache, and yet its products run at full speed.
+_CHUNK_VALUES, _LEAST_CHUNK_ROWS = 2**19, 1024
 ZERO = State()
 
 
@@ -34,8 +41,12 @@ def decode(
     form = choose_form(b, matrices, schedule.gamma.shape[0], engine)
     if form == "stepwise":
         by_gram = gram_is_cheaper(b, matrices)
-        correlate = _by_gram(b, matrices) if by_gram else correlation(b, matrices, engine)
-        return _stepwise(correlate, schedule, start)
+
+        def correlation_of(rows: Tensor) -> Correlate:
+            return _by_gram(rows, matrices) if by_gram else correlation(rows, matrices, engine)
+
+        atoms = matrices.D.shape[1]
+        return decode_in_chunks(b, correlation_of, atoms, schedule, engine, start, keep_previous)
     fused = matrices.fused or (fuse if form == "fused" else factors)(matrices.D, matrices.W)
     if form == "factored":
         fused = fused._replace(gram=None)
@@ -53,6 +64,30 @@ def decode_with(
     if needs_reference(schedule.gamma, engine):
         return specification.run_layers(correlate, schedule, start)
     return _stepwise(correlate, schedule, start)
+
+
+def decode_in_chunks(
+    b: Tensor,
+    correlation_of: Callable[[Tensor], Correlate],
+    atoms: int,
+    schedule: Schedule,
+    engine: Engine,
+    start: State = ZERO,
+    keep_previous: bool = False,
+) -> State:
+    """`decode_with`, where u can be computed for any rows of `b` apart from the others."""
+    size = max(_LEAST_CHUNK_ROWS, _CHUNK_VALUES // atoms)
+    if not b.is_cpu or needs_reference(b, engine) or is_traced() or b.shape[0] <= 2 * size:
+        return decode_with(correlation_of(b), schedule, engine, start)
+
+    def chunk(rows: slice) -> State:
+        weight, *state = (t if t is None else t[rows] for t in (schedule.signal_weight, *start))
+        own = schedule._replace(signal_weight=weight)
+        end = decode_with(correlation_of(b[rows]), own, engine, State(*state))
+        return end if keep_previous else State(end.x)
+
+    ends: Any = [chunk(slice(first, first + size)) for first in range(0, b.shape[0], size)]
+    return State(*(None if x[0] is None else torch.cat(x) for x in zip(*ends, strict=True)))
 
 
 def correlation(b: Tensor, matrices: Matrices, engine: Engine) -> Correlate:

@@ -1,13 +1,14 @@
 """The models that learn their matrices. Each can express an ALISTA, and starts as one."""
 
 import math
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from alista_fast._ops.choice import Engine
-from alista_fast._ops.engines import decode, decode_with
+from alista_fast._ops.engines import decode, decode_in_chunks
 from alista_fast._ops.linear_maps import analyse, residual
 from alista_fast._ops.matrices import Matrices
 from alista_fast._ops.products import exact_matmul
@@ -90,10 +91,15 @@ class LearnedDecoder(AbsoluteDecoder):
             "for one dictionary. Use AdaptiveALISTA"
         )
 
-    def _run_untied(self, correlate: Correlate, schedule: Schedule) -> Tensor:
-        x = decode_with(correlate, schedule, self.engine).x
+    def _run(self, b: Tensor, stages: list[Matrices], schedule: Schedule) -> Tensor:
+        correlation_of = partial(self._correlation, stages[0].D)
+        x = decode_in_chunks(b, correlation_of, self.dictionary.atoms, schedule, self.engine).x
         assert x is not None
         return x
+
+    def _correlation(self, D: Tensor, b: Tensor) -> Correlate:
+        """Each layer's u, for a model whose layers have matrices of their own."""
+        raise NotImplementedError
 
 
 class TiLISTA(LearnedDecoder):
@@ -140,13 +146,9 @@ class LISTACPSS(LearnedDecoder):
     def _express(self, gamma: Tensor, D: Tensor, weights: list[Tensor]) -> None:
         self.weights.copy_(self._pack(gamma[:, None, None] * torch.stack(weights)))
 
-    def _run(self, b: Tensor, stages: list[Matrices], schedule: Schedule) -> Tensor:
-        D, weights, engine = stages[0].D, self._unpack(self.weights).unbind(), self.engine
-
-        def correlate(k: int, x: Tensor | None) -> Tensor:
-            return analyse(residual(b, x, D, engine), weights[k], engine)
-
-        return self._run_untied(correlate, schedule)
+    def _correlation(self, D: Tensor, b: Tensor) -> Correlate:
+        weights, engine = self._unpack(self.weights).unbind(), self.engine
+        return lambda k, x: analyse(residual(b, x, D, engine), weights[k], engine)
 
 
 class LISTACP(LISTACPSS):
@@ -187,7 +189,7 @@ class LISTA(LearnedDecoder):
         self.weights.copy_(self._pack(gamma[0] * weights[0]))
         self.scales.copy_(gamma / gamma[0])
 
-    def _run(self, b: Tensor, stages: list[Matrices], schedule: Schedule) -> Tensor:
+    def _correlation(self, D: Tensor, b: Tensor) -> Correlate:
         drive = analyse(b, self._unpack(self.weights), self.engine)
         recurrent = self._unpack(self.recurrent_weights).unbind()
 
@@ -197,4 +199,4 @@ class LISTA(LearnedDecoder):
             # aₖ b conj(W) + x Sₖ - x, since the engines add x.
             return residual(self.scales[k] * drive - x, -x, recurrent[k].T, self.engine)
 
-        return self._run_untied(correlate, schedule)
+        return correlate

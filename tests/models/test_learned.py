@@ -106,3 +106,19 @@ def test_alista_has_the_papers_weights_unless_they_would_amplify_noise():
     D = D * torch.logspace(0, -4, N)[:, None]
     assert_close(af.ALISTA(D).W, af.analytic_weights(D, ridge=0.03))
     assert_close(af.ALISTA(D, ridge=0.0).W, af.analytic_weights(D))
+
+
+@pytest.mark.parametrize("kind", FAMILY)
+@pytest.mark.parametrize("in_chunks", [False, True])
+def test_a_model_large_enough_to_skip_zeros(request, kind, in_chunks):
+    if in_chunks:
+        request.getfixturevalue("chunks_of_one")
+    D, x = unit_dictionary(rows=70, atoms=150), sparse_codes((12,), 150, dtype=torch.float64)
+    found = {}
+    for engine in ("stepwise", "reference"):
+        model = kind(D, 4, engine=engine)
+        codes = model(x @ D.T)
+        gradients = torch.autograd.grad(codes, list(model.parameters()), x)
+        found[engine] = codes, *gradients
+    assert 0 < (codes != 0).double().mean() < 0.25
+    assert_close(found["stepwise"], found["reference"], rtol=0, atol=1e-10)

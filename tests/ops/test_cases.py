@@ -157,3 +157,9 @@ def test_gradients_summed_over_chunks(backend, monkeypatch, name):
     monkeypatch.setitem(stack_kernels._MOST_RECORDED, backend.device.type, 150)
     found = outputs_and_gradients(BY_NAME[name], "fused", device=backend.device)
     assert_close(found, expected(BY_NAME[name]), relative=1e-11)
+
+
+@pytest.mark.parametrize("name", ["many-signals", "complex", "adaptive-started"])
+def test_the_stepwise_engine_in_chunks(chunks_of_one, name):
+    found = outputs_and_gradients(BY_NAME[name], "stepwise")
+    assert_close(found, expected(BY_NAME[name]), relative=1e-11)

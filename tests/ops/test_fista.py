@@ -92,3 +92,10 @@ def test_errors(arguments, message):
     b, D, _ = BY_NAME["plain"].tensors()
     with pytest.raises(ValueError, match=message):
         af.fista(b, D, **{"penalty": 0.1, "steps": 3} | arguments)
+
+
+def test_each_chunk_gets_its_own_signals_penalties(chunks_of_one):
+    b, D, _ = BY_NAME["plain"].tensors()
+    penalty = torch.linspace(0.05, 0.5, len(b), dtype=b.dtype)[:, None]
+    found, wanted = (af.fista(b, D, penalty, 5, engine=e) for e in ("stepwise", "reference"))
+    torch.testing.assert_close(found, wanted, rtol=0, atol=1e-11)
