@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from alista_fast._ops import classical
+from alista_fast._ops.arrays import as_tensor, like
 from alista_fast._ops.classical import LassoInfo
 from alista_fast._ops.lasso_kernels import ConvergenceWarning
-from alista_fast.models.arrays import as_tensor, like
 
 __all__ = ["ConvergenceWarning", "LassoInfo", "fista", "ista", "lasso"]
 

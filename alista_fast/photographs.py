@@ -28,10 +28,10 @@ def dct_basis() -> Tensor:
     return dct_filters(BLOCK).flatten(1).T.float().contiguous()
 
 
-def sensing_matrix(share: float = 0.5, seed: int = 0) -> Tensor:
-    """Gaussian measurements of a flattened block, one in each row."""
-    rows = round(share * BLOCK**2)
-    return torch.randn(rows, BLOCK**2, generator=torch.Generator().manual_seed(seed)) / rows**0.5
+def sensing_matrix() -> Tensor:
+    """Half as many Gaussian measurements as a flattened block has pixels, one in each row."""
+    rows = BLOCK**2 // 2
+    return torch.randn(rows, BLOCK**2, generator=torch.Generator().manual_seed(0)) / rows**0.5
 
 
 def to_blocks(image: Tensor) -> Tensor:

@@ -2,9 +2,11 @@
 
 import ctypes
 import os
+import statistics
 import subprocess
 import tempfile
 import time
+import timeit
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -54,3 +56,17 @@ def floor_seconds(model, b):
     products = len(b) * measurements * atoms * len(model.dictionary.stages)
     seconds = products / limits().multiply_adds + rows * atoms * 4 / limits().l2_bytes
     return seconds / min(len(b), torch.get_num_threads())
+
+
+@torch.no_grad()
+def dense_floor_seconds(model, b):
+    """The time of b W and of each later layer's x G, as the library's dense products."""
+    W, x = model.W, model(b)
+    gram, out = model.D.T @ W, torch.empty_like(x)
+
+    def products():
+        torch.mm(b, W, out=out)
+        for _ in range(model.layers - 1):
+            torch.mm(x, gram, out=out)
+
+    return statistics.median(timeit.repeat(products, number=1, repeat=5))

@@ -6,26 +6,21 @@ python -m bench.noise [--data FOLDER]
 import argparse
 import math
 import time
-from pathlib import Path
 
 import torch
 
 import alista_fast as af
-from bench.problems import authors_problem, gaussian_dictionary, measure, nmse_db, sparse_codes
+from bench.problems import add_data_option, measure, nmse_db, standard_problem
 
 LEVELS = (math.inf, 40, 30, 20)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--data", type=Path, help="has D.mat and xtest_n500_p10.npy")
+    add_data_option(parser)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    D, x = (
-        authors_problem(options.data)
-        if options.data
-        else (gaussian_dictionary(), sparse_codes(1000))
-    )
+    D, x = standard_problem(options.data)
     print("| fitted for | no noise | 40 dB | 30 dB | 20 dB | non-zeros a layer | seconds to fit |")
     print("|---|---|---|---|---|---|---|")
     for snr_db in (*LEVELS, None):

@@ -9,6 +9,7 @@ import torch
 
 import alista_fast as af
 from bench.baselines import as_baseline
+from bench.limits import dense_floor_seconds
 from bench.measure import compare
 from bench.problems import gaussian_dictionary, nmse_db, sparse_codes
 
@@ -94,4 +95,6 @@ def test_decoding(benchmark, device, cell, kind):
     model.engine = kind if kind in ("fused", "stepwise") else "auto"
     decoder = as_baseline(model, kind) if kind in ("eager", "compiled") else model
     compare(benchmark, str(cell), kind, device, lambda: decoder(b))
+    if device.type == "cpu" and kind == "ours" and cell.sparsity == 1 and cell.batch > 1:
+        benchmark.extra_info["floor_seconds"] = dense_floor_seconds(model, b)
     assert nmse_db(decoder(b)[:64], model(b[:64])) < -20

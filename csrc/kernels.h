@@ -1,7 +1,8 @@
 // Every kernel, and every backend that runs it.
 //
 // A kernel is named by its parameters: a struct of 8-byte fields (pointers, int64_t, double) that
-// Python fills in order. Each backend defines `run` for its float and its double form.
+// Python fills in order. Each backend defines `run` for its float and its double form,
+// unless cuda::kHas says otherwise.
 #pragma once
 
 #include "conv/params.h"

@@ -7,7 +7,7 @@ from torch import Tensor, strided
 from alista_fast._ops import native
 from alista_fast._ops.choice import Engine, choose_form, needs_reference
 from alista_fast._ops.matrices import Matrices
-from alista_fast._ops.schedule import WIDE_PRODUCT, Schedule
+from alista_fast._ops.schedule import Schedule
 from alista_fast._ops.stack_kernels import stack_fields
 
 
@@ -53,7 +53,7 @@ def bind(b: Tensor, matrices: Matrices, schedule: Schedule, engine: Engine) -> B
         return None
     if choose_form(b, matrices, len(schedule.gamma), engine) != "fused":
         return None
-    flags = schedule.flags | (WIDE_PRODUCT if matrices.wide else 0)
-    fields = stack_fields((example, *fused, *schedule[:-2], None, None), schedule.group, flags)
+    schedule = matrices.for_kernel(schedule)
+    fields = stack_fields((example, *fused, *schedule[:-2], None, None), *schedule[-2:])
     in_place = zip(fields[1:], (fused.W, fused.gram, None, *schedule[:-2]), strict=False)
     return BoundStack(fields, fused.W) if all(used is held for used, held in in_place) else None

@@ -82,6 +82,12 @@ def is_at_hand(tensor: Tensor) -> bool:
     return tensor.is_cpu and can_read(tensor)
 
 
+def expect_count(name: str, count: int) -> None:
+    """Raises unless `count` can be a number of steps or layers."""
+    if not isinstance(count, (int, Integral)) or count < 1:
+        raise ValueError(f"{name} is {count!r}, but must be a whole number of at least 1")
+
+
 def expect_groups(group_size: int, atoms: int) -> None:
     """Raises unless the atoms fall into whole groups."""
     if not isinstance(group_size, int) or group_size < 1 or atoms % group_size:

@@ -9,7 +9,7 @@ from torch import Tensor
 from alista_fast._ops import native
 from alista_fast._ops.matrices import Matrices
 from alista_fast._ops.registration import is_exporting_to_onnx
-from alista_fast._ops.sparse_product import LEAST_ROWS, MOST_DENSITY
+from alista_fast._ops.sparse_product import MOST_DENSITY, suits_kernel
 
 Engine = Literal["auto", "fused", "stepwise", "reference"]
 Form = Literal["fused", "factored", "stepwise"]
@@ -96,12 +96,8 @@ class _Costs:
         self.parts = 2 if D.is_complex() else 1  # of a number
         self.gram_bytes = _gram_bytes(D)
         self.matrix_bytes = self.measurements * self.atoms * D.element_size()
-        self.skips_zeros = (
-            b.is_cpu
-            and self.parts == 1
-            and self.batch >= LEAST_ROWS
-            and matrices.density <= MOST_DENSITY
-        )
+        self.learns_matrices = D.requires_grad or matrices.W.requires_grad
+        self.skips_zeros = matrices.density <= MOST_DENSITY and suits_kernel(self.batch, D)
 
     def fused(self, layers: int) -> float:
         speeds, product = self.speeds, self._product(self.matrix_bytes)
@@ -117,8 +113,9 @@ class _Costs:
         return speeds.layer / 2 + forming + running
 
     def factored(self, layers: int) -> float:
-        # The kernel keeps the residual in a row that is as long as a code.
-        if self.measurements > self.atoms:
+        # The kernel keeps the residual in a row that is as long as a code, and the gradients of D
+        # and W go through that of G.
+        if self.measurements > self.atoms or (self.learns_matrices and torch.is_grad_enabled()):
             return math.inf
         speeds = self.speeds
         layer = speeds.reading((1 + self.matrices.density) * self.parts * self.matrix_bytes)
@@ -130,8 +127,8 @@ class _Costs:
         return layers * (self.speeds.layer + entries + min(self.by_gram(), self.by_factors()))
 
     def by_gram(self) -> float:
-        D, W, fused, wide, _ = self.matrices
-        if fused is None or wide or self.parts > 1 or D.requires_grad or W.requires_grad:
+        matrices = self.matrices
+        if matrices.fused is None or matrices.wide or self.learns_matrices or self.parts > 1:
             return math.inf
         return self._times_codes(self.gram_bytes)
 

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from alista_fast._ops.checks import expect_count
 from alista_fast._ops.choice import Engine, check_engine, needs_reference
 from alista_fast._ops.lasso_gradient import WithEveryDerivative, with_gradient
 from alista_fast._ops.lasso_kernels import solve_lasso
-from alista_fast._ops.penalised import common_problem, expect_steps, penalty_rows
+from alista_fast._ops.penalised import common_problem, penalty_rows
 from alista_fast._ops.products import widened
 from alista_fast._ops.real_form import complex_rows, real_matrix, real_rows
 from alista_fast._ops.schedule import LOOKAHEAD, Schedule, State
@@ -68,7 +69,7 @@ def lasso(
     problem = common_problem(b, D)
     problem.flags(nonnegative, group_size)
     check_engine(engine)
-    expect_steps("max_steps", max_steps)
+    expect_count("max_steps", max_steps)
     tolerance = _TOLERANCES[problem.real_dtype] if tolerance is None else tolerance
     if not tolerance >= 0:
         raise ValueError(f"tolerance is {tolerance}, but must not be negative or NaN")
@@ -169,7 +170,7 @@ def _unrolled(
 ) -> Tensor:
     problem = common_problem(b, D)
     flags = problem.flags(nonnegative, group_size)
-    expect_steps("steps", steps)
+    expect_count("steps", steps)
     weights = penalty_rows(penalty, problem, group_size).to(problem.real_dtype)
     per_atom = weights.shape[1] > 1
     if per_atom and weights.shape[0] != 1:

@@ -15,7 +15,7 @@ from alista_fast._ops.linear_maps import analyse, is_matrix, residual
 from alista_fast._ops.matrices import Matrices, factors, fuse
 from alista_fast._ops.real_form import complex_rows, real_rows, real_schedule
 from alista_fast._ops.registration import is_traced
-from alista_fast._ops.schedule import LOOKAHEAD, WIDE_PRODUCT, Correlate, Schedule, State
+from alista_fast._ops.schedule import LOOKAHEAD, Correlate, Schedule, State
 from alista_fast._ops.sparse_product import minus_product
 from alista_fast._ops.stack_kernels import stack
 
@@ -50,14 +50,10 @@ def decode(
     fused = matrices.fused or (fuse if form == "fused" else factors)(matrices.D, matrices.W)
     if form == "factored":
         fused = fused._replace(gram=None)
-    if matrices.wide:
-        schedule = schedule._replace(flags=schedule.flags | WIDE_PRODUCT)
-    return _stack(b, fused, schedule, start, keep_previous)
+    return _stack(b, fused, matrices.for_kernel(schedule), start, keep_previous)
 
 
-def decode_with(
-    correlate: Correlate, schedule: Schedule, engine: Engine, start: State = ZERO
-) -> State:
+def decode_with(correlate: Correlate, schedule: Schedule, engine: Engine, start: State) -> State:
     """Runs the schedule with any way of computing u, which only the stepwise engine can."""
     if engine == "fused":
         raise ValueError('engine is "fused", but this problem has no single G: use "stepwise"')

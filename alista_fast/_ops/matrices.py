@@ -7,6 +7,7 @@ from torch import Tensor
 
 from alista_fast._ops.products import widened
 from alista_fast._ops.real_form import real_matrix
+from alista_fast._ops.schedule import WIDE_PRODUCT, Schedule
 
 
 class FusedMatrices(NamedTuple):
@@ -29,6 +30,10 @@ class Matrices(NamedTuple):
     wide: bool = False  # whether b W cancels so much that it must be summed in float64
     density: float = 0.1  # the expected share of non-zeros in the layers' codes
 
+    def for_kernel(self, schedule: Schedule) -> Schedule:
+        """The schedule with the flags that the fused kernel needs for these matrices."""
+        return schedule._replace(flags=schedule.flags | WIDE_PRODUCT) if self.wide else schedule
+
 
 def fuse(D: Tensor, W: Tensor, gram: Tensor | None = None) -> FusedMatrices:
     """Prepares D and W for the fused engine. `gram` is Dᵀ conj(W), if the caller has it."""
@@ -40,7 +45,7 @@ def fuse(D: Tensor, W: Tensor, gram: Tensor | None = None) -> FusedMatrices:
 
 
 def factors(D: Tensor, W: Tensor) -> FusedMatrices:
-    """The same without G, for so few signals that forming it would take longer than they do."""
+    """The same without G, which is too large or would take longer to form than the signals do."""
     if D.is_complex():
         return FusedMatrices(real_matrix(D.conj()), real_matrix(W.conj()), None)
     return FusedMatrices(D, W, None)

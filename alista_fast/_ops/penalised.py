@@ -1,6 +1,6 @@
 """The arguments that ISTA, FISTA and the lasso share: signals, a dictionary and a penalty."""
 
-from numbers import Integral, Real
+from numbers import Real
 
 import torch
 from torch import Tensor
@@ -47,12 +47,6 @@ def penalty_rows(penalty: float | Tensor, problem: Problem, group_size: int) -> 
     if penalty.numel() != width:
         penalty = penalty.expand(*problem.batch_shape, width)
     return penalty.reshape(-1, width).to(problem.device, torch.float64)
-
-
-def expect_steps(name: str, steps: int) -> None:
-    """Raises unless `steps` is a number of steps."""
-    if not isinstance(steps, Integral) or steps < 1:
-        raise ValueError(f"{name} is {steps!r}, but must be a whole number of at least 1")
 
 
 def _along_codes(penalty: Tensor, batch: tuple[int, ...], atoms: int) -> Tensor:

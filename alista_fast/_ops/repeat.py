@@ -16,8 +16,8 @@ from alista_fast._ops.iterations import empty_results, no_gradient
 from alista_fast._ops.matrices import Matrices, fuse
 from alista_fast._ops.real_form import complex_rows, real_rows, real_schedule
 from alista_fast._ops.registration import define_operator
-from alista_fast._ops.schedule import WIDE_PRODUCT, Schedule, State
-from alista_fast._ops.stack_kernels import Inputs, stack_fields
+from alista_fast._ops.schedule import Schedule, State
+from alista_fast._ops.stack_kernels import BATCHED, Inputs, stack_fields
 
 _STILL = 0.05  # as in csrc/stack/repeat.h
 
@@ -61,8 +61,7 @@ def repeat(
         return _stepwise(b, matrices, schedule, rule, engine, start)
 
     fused = matrices.fused or fuse(matrices.D, matrices.W)
-    if matrices.wide:
-        schedule = schedule._replace(flags=schedule.flags | WIDE_PRODUCT)
+    schedule = matrices.for_kernel(schedule)
     if is_complex := b.is_complex():
         b, schedule = real_rows(b), real_schedule(schedule)
         start = State(*(None if x is None else real_rows(x) for x in start))
@@ -142,7 +141,7 @@ _repeat = define_operator(
     options="int group, int flags, "
     + ", ".join(f"{kind.__name__} {name}" for name, kind in Rule.__annotations__.items()),
     outputs=len(Verdict._fields),
-    batched=("b", "signal_weight", "start", "start_previous"),
+    batched=BATCHED,
     forward=_forward,
     backward=no_gradient,
     empty_outputs=empty_results,

@@ -13,13 +13,13 @@ from alista_fast._ops.registration import define_operator
 # The kernel reads each factor from L2, where a library's product reuses it from registers.
 MOST_DENSITY = 0.3
 # With fewer rows, or a smaller matrix, the kernel's copying and listing outweigh what it skips.
-LEAST_ROWS, _LEAST_SIDE = 8, 64
+_LEAST_ROWS, _LEAST_SIDE = 8, 64
 _SAMPLED_ROWS = 16
 
 
 def skipping_zeros(x: Tensor, matrix: Tensor, start: Tensor | None = None) -> Tensor:
     """`minus_product` for code that is never traced, as inside an operator."""
-    if not _pays(x, matrix):
+    if not (suits_kernel(len(x), matrix) and _is_sparse(x)):
         return exact_minus_product(x, matrix, start)
     (batch, inner), width = x.shape, matrix.shape[1]
     expect("the matrix", matrix, (inner, width), x.dtype, x.device)
@@ -29,16 +29,21 @@ def skipping_zeros(x: Tensor, matrix: Tensor, start: Tensor | None = None) -> Te
     return out
 
 
-def _pays(x: Tensor, matrix: Tensor) -> bool:
-    if (
-        len(x) < LEAST_ROWS
-        or min(matrix.shape) < _LEAST_SIDE
-        or x.dtype not in (torch.float32, torch.float64)
-        or native.backend_name(x.device) not in native.INSTRUCTION_SETS
-    ):
-        return False
+def suits_kernel(rows: int, matrix: Tensor) -> bool:
+    """Whether skipping zeros pays for so many rows and such a matrix, if the rows are sparse."""
+    return (
+        matrix.is_cpu
+        and matrix.dtype in (torch.float32, torch.float64)
+        and native.BACKENDS[native.host_backend] != "cuda"
+        and rows >= _LEAST_ROWS
+        and min(matrix.shape) >= _LEAST_SIDE
+    )
+
+
+def _is_sparse(x: Tensor) -> bool:
     sample = x[:: max(1, len(x) // _SAMPLED_ROWS)]
-    return int(sample.count_nonzero()) <= MOST_DENSITY * sample.numel()
+    spoilt = int(sample.isnan().count_nonzero())  # Bad signals have no say over the others.
+    return int(sample.count_nonzero()) - spoilt <= MOST_DENSITY * (sample.numel() - spoilt)
 
 
 def _backward(

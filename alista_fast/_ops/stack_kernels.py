@@ -39,7 +39,7 @@ class Inputs(NamedTuple):
     start_previous: Tensor | None
 
 
-_BATCHED = ("b", "signal_weight", "start", "start_previous")
+BATCHED = ("b", "signal_weight", "start", "start_previous")
 _RECORDED = frozenset(("D", "W", "atom_weight"))  # Their gradients need a row for each layer.
 _SCALARS = ("gamma", "theta", "beta", "slope")
 
@@ -62,6 +62,8 @@ def stack_fields(
             f"there are {measurements} measurements, {atoms} atoms and {layers} layers, but there "
             f"must be from 1 to {_MOST_ATOMS} of each"
         )
+    if D is not None and W is None:
+        raise ValueError("W is None, but is needed with D")
     if D is not None and gram is None and measurements > atoms:
         raise ValueError(f"gram is None, but is needed for a D of shape {(measurements, atoms)}")
     if group != 1:
@@ -151,11 +153,11 @@ def _gradients_in_chunks(
 ) -> dict[str, Tensor]:
     """Takes `size` signals at a time, and sums them in order, which keeps the result repeatable."""
     sums: dict[str, Tensor] = {}
-    parts: dict[str, list[Tensor]] = {name: [] for name in _BATCHED if name in wanted}
+    parts: dict[str, list[Tensor]] = {name: [] for name in BATCHED if name in wanted}
     for first in range(0, len(inputs.b), size):
         rows = slice(first, first + size)
         chunk = inputs._replace(
-            **{name: t[rows] for name in _BATCHED if (t := getattr(inputs, name)) is not None}
+            **{name: t[rows] for name in BATCHED if (t := getattr(inputs, name)) is not None}
         )
         d_outputs = d_x[rows], None if d_previous is None else d_previous[rows]
         for name, part in _chunk_gradients(wanted, chunk, *d_outputs, *options).items():
@@ -229,7 +231,7 @@ stack = define_operator(
     ),
     options="int group, int flags, bool keep_previous",
     outputs=2,
-    batched=_BATCHED,
+    batched=BATCHED,
     forward=_forward,
     backward=_backward,
     empty_outputs=_empty_outputs,

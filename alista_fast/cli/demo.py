@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 
 from alista_fast import photographs
+from alista_fast._ops.arrays import as_tensor
 from alista_fast._ops.checks import expect_finite
 from alista_fast._ops.native import backend_name, cuda_obstacle
 from alista_fast.atomic import expect_writable, replacing
 from alista_fast.cli.arrays.writing import expect_new
-from alista_fast.models.arrays import as_tensor
 from alista_fast.models.base import Decoder
 from alista_fast.training.fit import fit
 

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 import alista_fast as af
+from alista_fast._ops.arrays import as_tensor
 from alista_fast._ops.checks import expect_finite
 from alista_fast.atomic import replacing
 from alista_fast.cli.arrays.writing import expect_new
 from alista_fast.cli.options import add_device
-from alista_fast.models.arrays import as_tensor
 from alista_fast.models.conv_denoising import estimate_noise
 from alista_fast.models.conv_filters import dct_matrix
 

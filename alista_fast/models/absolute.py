@@ -50,12 +50,6 @@ class AbsoluteDecoder(Decoder):
         """The thresholds, (K,), for atoms of norm 1."""
         return self.log_theta.exp()
 
-    @property
-    def W(self) -> Tensor:
-        """A copy of the first layer's weights, for the dictionary as given."""
-        inverse_norms = self.dictionary.matrices()[1]
-        return self._first_weights() * (1 if inverse_norms is None else inverse_norms)
-
     @torch.no_grad()
     def set_range(self, signals: Tensor | None) -> None:
         """Records the scale of the (B, N) signals that the thresholds suit. None means any."""
@@ -71,10 +65,6 @@ class AbsoluteDecoder(Decoder):
         # The state has the counts themselves.
         renamed = {"support": self.follows_sparsity, "sparsity": self.dictionary.density}
         return renamed[name] if name in renamed else super()._option(name)
-
-    def _first_weights(self) -> Tensor:
-        """The W of the first layer's u = b conj(W), for atoms of norm 1."""
-        return self.dictionary.matrices()[0][0].W
 
     def _new_matrices(self, *shape: int) -> Tensor:
         """Storage. Complex entries are pairs, as Module.to(torch.float32) would drop their half."""

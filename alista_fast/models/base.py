@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from alista_fast._ops.checks import expect_signals, expect_tensor
+from alista_fast._ops.arrays import as_tensor, like
+from alista_fast._ops.checks import expect_count, expect_signals, expect_tensor
 from alista_fast._ops.choice import Engine, check_engine
 from alista_fast._ops.engines import ZERO, decode
 from alista_fast._ops.matrices import Matrices
@@ -14,7 +15,6 @@ from alista_fast._ops.operators import LinearOperator
 from alista_fast._ops.precision import code_dtype, real_dtype, working_dtype
 from alista_fast._ops.repeat import Verdict
 from alista_fast._ops.schedule import Schedule
-from alista_fast.models.arrays import as_tensor, like
 from alista_fast.models.dictionary import Dictionary, Stage, normalised
 from alista_fast.models.fitted import Fittable
 from alista_fast.models.observed import (
@@ -48,11 +48,10 @@ class Decoder(Saveable, Fittable):
         self, D: Any, layers: int, stages: Sequence[Stage], sparsity: float, engine: Engine
     ) -> None:
         super().__init__()
-        if not isinstance(layers, int) or layers < 1:
-            raise ValueError(f"layers is {layers!r}, but must be a whole number of at least 1")
+        expect_count("layers", layers)
         check_sparsity(sparsity)
         check_engine(engine)
-        self.layers, self.engine = layers, engine
+        self.layers, self.engine = int(layers), engine
         is_operator = isinstance(D, LinearOperator)
         if is_operator and not self.takes_operators:
             raise TypeError(
@@ -69,8 +68,8 @@ class Decoder(Saveable, Fittable):
     @property
     def W(self) -> Tensor:
         """A copy of the first layers' weights, for the dictionary as given."""
-        stages, inverse_norms = self.dictionary.matrices()
-        return stages[0].W * (1 if inverse_norms is None else inverse_norms)
+        inverse_norms = self.dictionary.matrices()[1]
+        return self._first_weights() * (1 if inverse_norms is None else inverse_norms)
 
     def schedule(self) -> Schedule:
         """The settings of every layer, for atoms of norm 1."""
@@ -203,6 +202,10 @@ class Decoder(Saveable, Fittable):
     def __setattr__(self, name: str, value: Any) -> None:
         forget_shortcut(self)
         super().__setattr__(name, value)
+
+    def _first_weights(self) -> Tensor:
+        """The W of the first layer's u = b conj(W), for atoms of norm 1."""
+        return self.dictionary.matrices()[0][0].W
 
     def _weights_for(self, atoms: Any, ridge: float, mask: Tensor | None) -> Any:
         """A stage's W for other unit atoms than the model's, or for some of their rows."""

@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from alista_fast._ops.checks import expect_finite
+from alista_fast._ops.arrays import as_tensor, like
+from alista_fast._ops.checks import expect_count, expect_finite
 from alista_fast._ops.conv import (
     ConvEngine,
     check_conv_engine,
@@ -19,7 +20,6 @@ from alista_fast._ops.conv import (
 from alista_fast._ops.precision import code_dtype, working_dtype
 from alista_fast._ops.specification import rms
 from alista_fast.models import conv_denoising
-from alista_fast.models.arrays import as_tensor, like
 from alista_fast.models.conv_filters import largest_gain
 from alista_fast.storage.saveable import Saveable
 from alista_fast.weights.toeplitz import toeplitz_weights
@@ -66,11 +66,10 @@ class ConvALISTA(Saveable):
         expect_filters(given)
         expect_finite("filters", given)
         check_conv_engine(engine)
-        if not isinstance(layers, int) or layers < 1:
-            raise ValueError(f"layers is {layers!r}, but must be a whole number of at least 1")
+        expect_count("layers", layers)
         if not 0 <= ridge < math.inf:
             raise ValueError(f"ridge is {ridge}, but must be finite and not negative")
-        self.layers, self.firm, self.ridge, self.engine = layers, firm, ridge, engine
+        self.layers, self.firm, self.ridge, self.engine = int(layers), firm, ridge, engine
         self.learn_filters = learn_filters or isinstance(filters, nn.Parameter)
         copy = given.detach().to(working_dtype(given.dtype), copy=True).contiguous()
         if self.learn_filters:

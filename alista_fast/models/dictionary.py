@@ -10,13 +10,13 @@ from typing import Any, NamedTuple, Self
 import torch
 from torch import Tensor, nn
 
+from alista_fast._ops.arrays import as_tensor
 from alista_fast._ops.checks import expect_finite, is_at_hand
 from alista_fast._ops.choice import gram_fits
 from alista_fast._ops.matrices import FusedMatrices, Matrices, fuse, padded_rows
 from alista_fast._ops.native import has_kernels
 from alista_fast._ops.precision import real_dtype, working_dtype
 from alista_fast._ops.products import widened
-from alista_fast.models.arrays import as_tensor
 from alista_fast.models.observed import weights_for
 from alista_fast.weights.atoms import column_dots, one_if_zero, unit_atoms
 

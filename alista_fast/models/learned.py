@@ -135,7 +135,7 @@ class LISTACPSS(LearnedDecoder):
     """LISTA with coupled weights and support selection (Chen et al., 2018).
 
     Layer k thresholds x + (b - x Dᵀ) conj(Wₖ). It has KNM + K parameters. The arguments are those
-    of `ALISTA`, but there is no fused engine.
+    of `ALISTA` without the ridge, and there is no fused engine.
     """
 
     ties_weights = False
@@ -166,7 +166,7 @@ class LISTA(LearnedDecoder):
     Layer k soft-thresholds aₖ b conj(W) + x Sₖ. The fixed `scales` aₖ add nothing to what the last
     layer can compute, as Sₖ and θₖ could absorb them, but keep each layer's x an estimate of the
     code. It has KM² + NM + K parameters, of which S₀ only ever meets the zero start. The arguments
-    are those of `ALISTA`, but there is no fused engine.
+    are those of `ALISTA` without the ridge and `support`, and there is no fused engine.
     """
 
     scales: Tensor

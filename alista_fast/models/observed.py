@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from alista_fast._ops.arrays import as_tensor
 from alista_fast._ops.checks import expect_finite, expect_stack, is_at_hand
 from alista_fast._ops.matrices import Matrices
 from alista_fast._ops.operators import LinearOperator, ScaledOperator
 from alista_fast._ops.products import widened
-from alista_fast.models.arrays import as_tensor
 from alista_fast.weights.atoms import one_if_zero, scale_to_atoms
 from alista_fast.weights.frobenius import INVERTIBLE_RIDGE, frobenius_weights, ridge_inverse
 

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from alista_fast._ops.checks import expect_count
 from alista_fast._ops.choice import Engine
 from alista_fast._ops.matrices import Matrices
 from alista_fast._ops.precision import real_dtype
@@ -55,13 +56,10 @@ class RobustALISTA(ALISTA):
         sparsity: float = 0.1,
         engine: Engine = "auto",
     ) -> None:
-        if not isinstance(encoder_layers, int) or encoder_layers < 1:
-            raise ValueError(
-                f"encoder_layers is {encoder_layers!r}, but must be a whole number of at least 1"
-            )
+        expect_count("encoder_layers", encoder_layers)
         if sigma is not None and not 0 <= sigma < math.inf:
             raise ValueError(f"sigma is {sigma}, but must be finite and not negative")
-        self.encoder_layers, self.sigma = encoder_layers, sigma
+        self.encoder_layers, self.sigma = int(encoder_layers), sigma
         # An infinite ridge spares the dictionary from solving for weights that nothing reads.
         super().__init__(
             D, layers, support=support, sparsity=sparsity, ridge=math.inf, engine=engine

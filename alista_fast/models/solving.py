@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from alista_fast._ops.arrays import like
+from alista_fast._ops.checks import expect_count
 from alista_fast._ops.classical import lasso
 from alista_fast._ops.engines import ZERO, decode
 from alista_fast._ops.matrices import Matrices
-from alista_fast._ops.penalised import expect_steps
 from alista_fast._ops.precision import code_dtype, real_dtype
 from alista_fast._ops.products import matmul
 from alista_fast._ops.repeat import Rule, Verdict, is_sparse, norm, repeat, share_of
 from alista_fast._ops.schedule import ADAPTIVE, NONNEGATIVE, Schedule, State
-from alista_fast.models.arrays import like
 from alista_fast.models.fitted import Fitted
 from alista_fast.models.observed import Part, masked_atoms
 from alista_fast.models.starting import false_alarm_level, safe_step
@@ -90,7 +90,7 @@ def presented(given: Any, b: Tensor, found: Verdict) -> tuple[Any, SolveInfo]:
 
 def _rule(model: Any, max_repeats: int, tolerance: float) -> Rule:
     """The rule for the noise that the model was fitted for."""
-    expect_steps("max_repeats", max_repeats)
+    expect_count("max_repeats", max_repeats)
     if not 0 <= tolerance < math.inf:
         raise ValueError(f"tolerance is {tolerance}, but must be finite and not negative")
     noise = _known_noise(model.fitted)

@@ -13,9 +13,10 @@ from alista_fast._ops.specification import rms
 from alista_fast.models.absolute import AbsoluteDecoder
 from alista_fast.models.alista import ALISTA
 from alista_fast.models.dictionary import Stage
-from alista_fast.training.examples import Decode, Examples, nmse_db
+from alista_fast.training.examples import Examples
 from alista_fast.training.loop import Group, optimise
 from alista_fast.training.scalars import BATCH, dictionary_groups
+from alista_fast.training.scores import Decode, nmse_db
 
 _START_SAMPLES, _RANGE_SAMPLES = 1024, 4096
 _RIDGES = (0.0, 0.001, 0.03, 0.3)  # to try for an ill-conditioned dictionary

@@ -18,9 +18,10 @@ from alista_fast.models.adaptive import AdaptiveALISTA
 from alista_fast.models.dictionary import Stage
 from alista_fast.models.starting import BOLD, CAUTIOUS, GENTLE
 from alista_fast.training import ranks
-from alista_fast.training.examples import Examples, first
+from alista_fast.training.examples import Examples
 from alista_fast.training.loop import Group, optimise
 from alista_fast.training.scalars import BATCH, dictionary_groups
+from alista_fast.training.scores import first
 
 STEPS = 450
 _RATE = 0.035

@@ -1,37 +1,42 @@
-"""The signals and codes that a decoder is trained on, and how its error on them is measured."""
+"""The signals and codes that a decoder is trained on."""
 
 import math
-from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from alista_fast._ops.arrays import as_tensor
 from alista_fast._ops.checks import expect_finite
 from alista_fast._ops.linear_maps import synthesise
 from alista_fast._ops.operators import LinearOperator
 from alista_fast._ops.products import exact_matmul, widened
 from alista_fast._ops.specification import rms
-from alista_fast.models.arrays import as_tensor
 from alista_fast.models.base import Decoder, check_sparsity
 from alista_fast.models.probing import atom_norms
 from alista_fast.training import ranks
 from alista_fast.training.limits import comfortable_sparsity
+from alista_fast.training.scores import (
+    Batch,
+    Decode,
+    first,
+    in_db,
+    level_scores,
+    median_db,
+    pooled_errors,
+    sparing,
+    worth,
+)
 
 # A decoder that has only seen clean signals fails on noisy ones, so unknown noise means all these.
-UNKNOWN_NOISE_DB = (math.inf, 40.0, 30.0, 20.0)
+_UNKNOWN_NOISE_DB = (math.inf, 40.0, 30.0, 20.0)
 NOISELESS_DB = 100.0  # Noise that is measured as fainter than this is rounding.
 HELD_OUT = 1024  # examples for making choices, and as many again for the score
 # An operator's codes can be so long that a few say as much as many short ones.
 _MOST_VALUES, _MOST_TRAINED_VALUES = 2**20, 2**16
 
 _UNKNOWN_SPARSITY = (0.2, 1.3)  # the range of each signal's, as multiples of a comfortable one
-# Without this discount, gains on clean signals would outweigh every loss on noisy ones.
-_AMPLE_DB, _WORTH_BEYOND = -60.0, 0.05
-
-Decode = Callable[[Tensor], Tensor]
-Batch = tuple[Tensor, Tensor]
 
 
 class Examples:
@@ -89,7 +94,7 @@ class Examples:
         if snr_db is not None and not snr_db > -math.inf:
             raise ValueError(f"snr_db is {snr_db}, but must be a number, or math.inf for no noise")
         self.snr_db = None if snr_db is None else float(snr_db)
-        self.noise_db = UNKNOWN_NOISE_DB if self.snr_db is None else (self.snr_db,)
+        self.noise_db = self.noise_levels
         if self.signals is not None and self.codes is not None:
             self.noise_db = (math.inf,)  # Measured signals bring their own noise.
             if snr_db is None and not model.dictionary.is_learned:
@@ -98,6 +103,11 @@ class Examples:
                 )
                 self.snr_db = found if found < NOISELESS_DB else math.inf
         self._parts = _split(0 if self.codes is None else len(self.codes), self.generator)
+
+    @property
+    def noise_levels(self) -> tuple[float, ...]:
+        """The signal-to-noise ratios in dB that the decoder must serve."""
+        return _UNKNOWN_NOISE_DB if self.snr_db is None else (self.snr_db,)
 
     def draw(self, count: int) -> Batch:
         """Signals (L, count / L, N) and their codes, for each of the L noise levels."""
@@ -116,15 +126,15 @@ class Examples:
     def loss(self, decode: Decode, count: int) -> Tensor:
         """What training minimises, in dB, on a new batch which the processes share."""
         signals, codes = self.draw(self._affordable(count, _MOST_TRAINED_VALUES * ranks.count()))
-        errors = _errors(decode(ranks.own_part(signals)), ranks.own_part(codes), codes)
-        return _worth(_in_db(ranks.mean(errors * ranks.count())))
+        errors = pooled_errors(decode(ranks.own_part(signals)), ranks.own_part(codes), codes)
+        return worth(in_db(ranks.mean(errors * ranks.count())))
 
     def judge(self, decode: Decode, count: int = HELD_OUT, spared: float = 0) -> float:
         """The same loss on the first `count` held-out examples, of which the worst are `spared`."""
         batch = first(self.held_out, count)
         if spared:
-            decode = _sparing(decode, batch[1], spared)
-        return self.agreed(_worth(level_scores(decode, batch)))
+            decode = sparing(decode, batch[1], spared)
+        return self.agreed(worth(level_scores(decode, batch)))
 
     def agreed(self, value: Tensor | float) -> float:
         """A number on which a choice rests, made the same in every process."""
@@ -213,64 +223,3 @@ def _split(count: int, generator: torch.Generator) -> tuple[Tensor, ...]:
     rows = torch.randperm(count, generator=generator, device=generator.device)
     spared = min(count // 10, HELD_OUT)
     return rows.split([count - 2 * spared, spared, spared]) if spared else (rows, rows, rows)
-
-
-def first(batch: Batch, count: int) -> Batch:
-    """The first `count` examples of a batch, shared evenly among its noise levels."""
-    signals, codes = batch
-    each = count // len(signals)
-    return signals[:, :each], codes[:, :each]
-
-
-def median_db(parts: Tensor, wholes: Tensor) -> Tensor:
-    """The median size of the parts in dB, relative to those wholes that are not zero."""
-    sizes = rms(wholes)
-    return _in_db((rms(parts) / sizes)[sizes > 0].square().median())
-
-
-def nmse_db(estimates: Tensor, codes: Tensor) -> Tensor:
-    """The mean over noise levels of the error in dB, each pooled over its (signals, M) codes."""
-    return _in_db(_errors(estimates, codes, codes)).mean()
-
-
-@torch.no_grad()
-def level_scores(decode: Decode, batch: Batch) -> Tensor:
-    """The error in dB at each noise level, the same in every process. NaN counts as the worst."""
-    signals, codes = batch
-    errors = ranks.mean(_errors(decode(signals), codes, codes))
-    return _in_db(errors).nan_to_num(math.inf, math.inf)
-
-
-def score(decode: Decode, batch: Batch) -> float:
-    """The mean of `level_scores`."""
-    return float(level_scores(decode, batch).mean())
-
-
-def _sparing(decode: Decode, codes: Tensor, share: float) -> Decode:
-    """`decode`, but with the true codes for the worst share of the signals at each noise level."""
-
-    def spared(signals: Tensor) -> Tensor:
-        estimates = decode(signals)
-        errors = rms(estimates - codes)
-        limit = errors.quantile(1 - share, dim=-2, keepdim=True, interpolation="higher")
-        return torch.where(errors > limit, codes, estimates)
-
-    return spared
-
-
-def _errors(estimates: Tensor, codes: Tensor, all_codes: Tensor) -> Tensor:
-    """The squared errors of some codes, as a share of the energy of all."""
-    values = all_codes.flatten(-2)
-    size = rms(values)[..., None]  # Dividing by it first keeps the squares in range.
-    scaled = (estimates - codes) / torch.where(size == 0, 1, size)
-    return torch.linalg.vector_norm(scaled, dim=(-2, -1)).square() / values.shape[-1]
-
-
-def _in_db(share: Tensor) -> Tensor:
-    return 10 * share.clamp(min=torch.finfo(share.dtype).tiny).log10()
-
-
-def _worth(scores: Tensor) -> Tensor:
-    if len(scores) > 1:
-        scores = scores.maximum(_AMPLE_DB + _WORTH_BEYOND * (scores - _AMPLE_DB))
-    return scores.mean()

@@ -10,6 +10,7 @@ import torch
 from torch import nn
 from tqdm import tqdm
 
+from alista_fast._ops.checks import expect_count
 from alista_fast.models.adaptive import AdaptiveALISTA
 from alista_fast.models.alista import ALISTA
 from alista_fast.models.base import Decoder
@@ -113,9 +114,10 @@ def _recipe(model: nn.Module, steps: int | None) -> tuple[Recipe, int]:
 
 
 def _steps(steps: int | None, default: int) -> int:
-    if steps is not None and (not isinstance(steps, Integral) or steps < 1):
-        raise ValueError(f"steps is {steps!r}, but must be a whole number of at least 1")
-    return default if steps is None else int(steps)
+    if steps is None:
+        return default
+    expect_count("steps", steps)
+    return int(steps)
 
 
 @contextmanager

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from alista_fast._ops.arrays import as_tensor
 from alista_fast._ops.checks import expect_finite
 from alista_fast._ops.precision import working_dtype
 from alista_fast._ops.specification import rms
-from alista_fast.models.arrays import as_tensor
 from alista_fast.models.conv import ConvALISTA
 from alista_fast.training import ranks
 from alista_fast.training.loop import Group, optimise

@@ -8,7 +8,8 @@ from tqdm import tqdm
 
 from alista_fast.models.robust import RobustALISTA
 from alista_fast.training.absolute import Objective, fit_scalars, record_range
-from alista_fast.training.examples import UNKNOWN_NOISE_DB, Decode, Examples
+from alista_fast.training.examples import Examples
+from alista_fast.training.scores import Decode
 from alista_fast.weights.atoms import unit_atoms
 
 
@@ -32,5 +33,5 @@ class _Perturbed(Objective):
         examples.D = (unit_atoms(moved) * norms).to(D.dtype)
         # Signals that were measured with the nominal dictionary can only lend their noise level.
         examples.signals = None
-        examples.noise_db = UNKNOWN_NOISE_DB if examples.snr_db is None else (examples.snr_db,)
+        examples.noise_db = examples.noise_levels
         return examples, lambda signals: self.model(signals, examples.D)

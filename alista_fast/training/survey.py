@@ -13,8 +13,9 @@ from torch import Tensor
 from alista_fast._ops.specification import rms
 from alista_fast.models.adaptive import AdaptiveALISTA
 from alista_fast.models.base import Decoder
-from alista_fast.training.examples import NOISELESS_DB, Examples, median_db
+from alista_fast.training.examples import NOISELESS_DB, Examples
 from alista_fast.training.limits import sparsity_at
+from alista_fast.training.scores import median_db
 
 _SIGNALS, _MOST_VALUES = 256, 2**22
 _LAYERS = 48

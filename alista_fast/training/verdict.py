@@ -15,8 +15,9 @@ from alista_fast.models.adaptive import AdaptiveALISTA
 from alista_fast.models.base import Decoder
 from alista_fast.models.fitted import Fitted
 from alista_fast.training import ranks
-from alista_fast.training.examples import UNKNOWN_NOISE_DB, Decode, Examples, score
+from alista_fast.training.examples import Examples
 from alista_fast.training.limits import needed_measurements, useful_measurements
+from alista_fast.training.scores import Decode, score
 from alista_fast.weights import coherence
 
 _GLANCE = 128  # held-out examples on which the lasso must come near to get the full comparison
@@ -119,8 +120,7 @@ def _acceptable_db(examples: Examples) -> float:
     rows, atoms = examples.D.shape
     if examples.codes is not None and examples.sparsity * atoms > rows:
         return worst  # Such codes, as of photographs, can only ever be approximated.
-    levels = UNKNOWN_NOISE_DB if examples.snr_db is None else (examples.snr_db,)
-    return fmean(min(worst, max(best, -level / 2)) for level in levels)
+    return fmean(min(worst, max(best, -level / 2)) for level in examples.noise_levels)
 
 
 def _likely_cause(model: Decoder, examples: Examples) -> str:

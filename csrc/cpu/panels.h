@@ -8,9 +8,8 @@ namespace {
 
 // `width` columns in kVectors vectors. The last vector overlaps the one before it rather than run
 // past the end: a masked load is slower, and compilers move it ahead of the others.
-template <class T, int kCount>
+template <class T, int kVectors>
 struct Panel {
-  static constexpr int kVectors = kCount;
   int column, width;
 
   ALISTA_INLINE int offset(int vector) const {

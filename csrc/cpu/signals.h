@@ -45,8 +45,8 @@ void check_values(const Stack<T>& p) {
 template <class T>
 int64_t tile_signals(const Stack<T>& p, int threads) {
   // As if a tenth of G's rows were read, and each entry cost 32 operations besides.
-  const int64_t work =
-      p.atoms * (p.layers * (32 + (p.gram ? p.atoms / 10 : 0)) + (p.weights ? p.measurements : 0));
+  const int64_t rows = p.gram ? p.atoms / 10 : p.by_atom ? p.measurements : 0;
+  const int64_t work = p.atoms * (p.layers * (32 + rows) + (p.weights ? p.measurements : 0));
   const int64_t least = ceil_div(kLeastTileWork, work);
   const int64_t most = greater<int64_t>(1, lesser(kMostTileSignals, kMostTileWork / 10 / work));
   // A whole number of rounds, so that no thread is left with the last tile alone.

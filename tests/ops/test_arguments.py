@@ -1,6 +1,7 @@
 """Wrong arguments get an error that names them, and nothing crashes the process."""
 
 import contextlib
+import itertools
 import re
 
 import pytest
@@ -106,8 +107,9 @@ def test_the_registered_operators_survive_any_option_or_gradient(backend):
         )
     for wrong in corruptions(wanted[0]):
         survives(ops.stack_backward, needed, wrong, wrong, *inputs, 1, 0, True)
-    for absent in Inputs._fields:
-        changed = inputs._replace(**{absent: None})
+    for absent in itertools.combinations_with_replacement(Inputs._fields, 2):
+        changed = inputs._replace(**dict.fromkeys(absent))
+        survives(ops.stack, *changed, 1, 0, True)
         survives(ops.stack_backward, [True] * len(needed), *wanted, *changed, 1, 0, True)
     assert torch.equal(ops.stack(*inputs, 1, 0, True)[0], wanted[0])
 

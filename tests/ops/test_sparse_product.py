@@ -71,3 +71,10 @@ def test_the_gradients(backend, density, dtype):
         for out in (minus_product(*given), start - x @ matrix)
     )
     torch.testing.assert_close(found, wanted, rtol=0, atol=1e-11)
+
+
+def test_many_nan_signals_change_no_bit_of_the_others():
+    x, matrix, start = factors(*SHAPES[1])
+    wanted = skipping_zeros(x, matrix, start)
+    x[8:] = torch.nan
+    assert torch.equal(skipping_zeros(x, matrix, start)[:8], wanted[:8])
