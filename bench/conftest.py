@@ -5,7 +5,7 @@ Cases that do the same job share a `benchmark.group`, and say the rest in `extra
     role            "ours", "baseline", or "engine" for ours with one engine forced
     label           what to call the case in the summary
     share_of_work   how much of the job it timed, if not all
-    ratios          each peer's time over ours, where the two took turns
+    ratios          each peer's or engine's time over ours, where the two took turns
     peak_bytes      the memory that it added
     floor_seconds   the least time that the method allows on this machine
     tail            whether to report the 99th percentile

@@ -50,8 +50,8 @@ def time_case(benchmark, group, role, device, work):
 def compare(benchmark, group, kind, device, work):
     """Times one contender and measures its memory. `kind` is "ours", an engine, or a peer.
 
-    A shared machine's speed drifts within seconds. So a peer also takes short turns with each of
-    our cases in its group, which must have run before it, and that gives their ratios.
+    A shared machine's speed drifts within seconds. So a peer or an engine also takes short turns
+    with each of our cases in its group, which must have run before it, and that gives their ratios.
 
     On a GPU, compiled torch is replayed from a CUDA graph, and so is ours as the kind "replayed".
     """
@@ -61,16 +61,19 @@ def compare(benchmark, group, kind, device, work):
         work = replayed(direct)
     time_case(benchmark, group, role, device, work)
     benchmark.extra_info["label"] = kind
-    if role == "engine" or benchmark.disabled:
+    if benchmark.disabled:
         return
-    benchmark.extra_info["peak_bytes"] = peak_bytes(direct, device)
+    if role != "engine":
+        benchmark.extra_info["peak_bytes"] = peak_bytes(direct, device)
     timed = _until_finished(work, device)
     if group not in _ours:
         _ours.clear()
     if role == "ours":
         _ours.setdefault(group, []).append((benchmark, timed))
-    elif benchmark.stats.stats.median < 0.5:
+    elif (median := benchmark.stats.stats.median) < 0.5:
         for case, ours in _ours.get(group, []):
+            if role == "engine" and median > 2 * case.stats.stats.median:
+                continue  # It is clearly not the better one.
             ratio = statistics.median(_turn(timed) / _turn(ours) for _ in range(_TURNS))
             case.extra_info.setdefault("ratios", {})[benchmark.name] = ratio
 

@@ -35,9 +35,8 @@ def _label(case):
 
 def _row(name, case, roles):
     time, info, remarks = seconds(case), case.extra_info, []
-    ratios = {peer.name: seconds(peer) / time for peer in roles["baseline"]} | info.get(
-        "ratios", {}
-    )
+    others = roles["baseline"] + roles["engine"]
+    ratios = {other.name: seconds(other) / time for other in others} | info.get("ratios", {})
     best = min(roles["baseline"], key=lambda peer: ratios[peer.name], default=None)
     if best:
         remarks.append(f"{_label(best)} {seconds(best) * 1e3:.3g} ms")
@@ -47,8 +46,8 @@ def _row(name, case, roles):
     if floor := info.get("floor_seconds"):
         remarks.append(f"floor {floor * 1e3:.3g} ms ({time / floor:.2f}x)")
     if roles["engine"]:
-        better = min(roles["engine"], key=seconds)
-        remarks.append(f"{time / seconds(better):.2f}x the better engine ({_label(better)})")
+        better = min(roles["engine"], key=lambda engine: ratios[engine.name])
+        remarks.append(f"{1 / ratios[better.name]:.2f}x the better engine ({_label(better)})")
     if info.get("tail"):
         remarks.append(f"99th percentile {np.percentile(case.stats.stats.data, 99) / time:.2f}x")
     return Row(name, time, best and ratios[best.name], info.get("peak_bytes"), remarks)

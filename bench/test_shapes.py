@@ -1,5 +1,6 @@
 """Decoding over shapes, batches, densities and dtypes. The engines are also timed one by one."""
 
+import copy
 import random
 from functools import lru_cache
 from typing import NamedTuple
@@ -92,8 +93,10 @@ def problem(cell, device):
 @torch.no_grad()
 def test_decoding(benchmark, device, cell, kind):
     model, b = problem(cell, device)
-    model.engine = kind if kind in ("fused", "stepwise") else "auto"
-    decoder = as_baseline(model, kind) if kind in ("eager", "compiled") else model
+    decoder = as_baseline(model, kind)
+    if kind in ("fused", "stepwise"):
+        decoder = copy.copy(model)
+        decoder.engine = kind
     compare(benchmark, str(cell), kind, device, lambda: decoder(b))
     if device.type == "cpu" and kind == "ours" and cell.sparsity == 1 and cell.batch > 1:
         benchmark.extra_info["floor_seconds"] = dense_floor_seconds(model, b)
